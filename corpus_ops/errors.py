@@ -1,0 +1,37 @@
+"""The expected failures. Each message is complete: it names the file, the place and the fix.
+
+The class decides what happens next (see `engine.retry`): running out of memory is tried again with
+fewer workers, a network fault is tried again later, and everything else fails at once.
+"""
+
+
+class CorpusError(Exception):
+    """The work failed, for a reason that the message explains."""
+
+    exit_code = 1
+
+
+class RecipeError(CorpusError):
+    """A recipe, a setting or a flag is wrong."""
+
+    exit_code = 2
+
+
+class DataError(CorpusError):
+    """A user's file cannot be used as it is."""
+
+
+class NetworkError(CorpusError):
+    """A fault that may pass: a dropped connection, a stall, a busy server."""
+
+
+class OutOfMemoryError(CorpusError):
+    """An allocation failed, or the memory budget was passed."""
+
+
+class KilledError(OutOfMemoryError):
+    """A process was killed by signal 9, which is how the kernel ends one that takes too much memory."""
+
+
+class DamagedError(CorpusError):
+    """A file in the store is gone, or is not what its receipt says. The engine rebuilds it."""

@@ -1,0 +1,42 @@
+"""The container of the store's own files: length-prefixed zstd frames, each with a checksum.
+
+A reader can start at any frame and still notice damage, which the shuffle and the dedup rely on:
+they read byte ranges, so a digest of the whole file would not protect them.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+import zstandard
+
+from corpus_ops.errors import DamagedError
+
+_LENGTH = struct.Struct("<Q")
+_LARGEST = 1 << 36
+
+
+def pack(payload: bytes | memoryview) -> bytes:
+    """One frame, ready to be appended to a file."""
+    body = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress(payload)
+    return _LENGTH.pack(len(body)) + body
+
+
+def unpack(frame: bytes) -> bytes:
+    try:
+        return zstandard.ZstdDecompressor().decompress(memoryview(frame)[_LENGTH.size :])
+    except zstandard.ZstdError as error:
+        if "allocation" in str(error).lower():
+            raise MemoryError(str(error)) from error
+        raise DamagedError(f"a frame in the store is damaged: {error}") from error
+
+
+def read_frames(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """The frames in the next `size` bytes, still packed, so that a worker can unpack them."""
+    while size > 0:
+        head = file.read(_LENGTH.size)
+        length = _LENGTH.unpack(head)[0] if len(head) == _LENGTH.size else _LARGEST
+        size -= _LENGTH.size + length
+        if size < 0 or len(body := file.read(length)) < length:
+            raise DamagedError("a frame in the store is cut short")
+        yield head + body
