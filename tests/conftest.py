@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real samples, and what the original tools made of them. They are not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the real samples (../shared/data) are not beside this checkout")
+    return SHARED
