@@ -1,0 +1,13 @@
+"""Where source files are, which version of each a run uses, and how to get it.
+
+A scheme is a module with `expand(url)`, and `stream(file, offset)` if it is remote; `schemes` lists them.
+Each one's libraries load only when a url needs them.
+"""
+
+from corpus_ops.sources.download import fetch
+from corpus_ops.sources.files import Listing, SourceFile
+from corpus_ops.sources.listing import list_source
+from corpus_ops.sources.local import check_unchanged, list_local
+from corpus_ops.sources.urls import redact
+
+__all__ = ["Listing", "SourceFile", "check_unchanged", "fetch", "list_local", "list_source", "redact"]

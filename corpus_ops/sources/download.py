@@ -1,0 +1,83 @@
+"""Fetching one remote file: resume, retry, check."""
+
+import errno
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from corpus_ops.errors import DataError
+from corpus_ops.sources import schemes
+from corpus_ops.sources.files import SourceFile, changed
+from corpus_ops.sources.partial import Partial, Poisoned
+from corpus_ops.sources.retry import Transient, Tries
+
+
+def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> str:
+    """Leave the whole, checked file at `partial`, and return its SHA-256.
+
+    `partial` must be a name for this identity and pin alone; what is there already is resumed. `progress`
+    gets the number of the file's bytes so far, those of earlier tries included.
+    """
+    if not file.remote:
+        raise ValueError(f"{file.url} is local, and is read where it lies")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    tries = Tries(file.identity)
+    furthest = 0
+
+    def arrived(position: int) -> None:
+        nonlocal furthest
+        # Only new ground counts, or a server that ignores Range and always drops would be tried for ever.
+        if position > furthest:
+            furthest = position
+            tries.renew()
+        progress(position)
+
+    while True:
+        # With nothing to tell versions apart, resuming could join the halves of two.
+        with closing(Partial(partial, fresh=not file.versioned)) as part:
+            try:
+                digest = _complete(file, part, arrived)
+                part.keep()
+                return digest
+            except Transient as fault:
+                tries.wait(fault)
+            except Poisoned:
+                part.discard()
+                tries.wait(Transient("its bytes differ from one try to the next"))
+            except OSError as error:
+                # On NFS, a file that another machine unlinks is gone for open descriptors too.
+                if error.errno != errno.ESTALE:
+                    raise
+                tries.wait(Transient("another machine removed the partial download"))
+
+
+def _complete(file: SourceFile, part: Partial, arrived: Callable[[int], None]) -> str:
+    start = position = part.size
+    if file.size is not None and start > file.size:
+        raise Poisoned
+    arrived(start)
+    if start != file.size:
+        with closing(schemes.stream(file, start)) as blocks:
+            for offset, data in blocks:
+                position = offset + len(data)
+                if file.size is not None and position > file.size:
+                    part.discard()
+                    raise changed(file, f"it is longer than {file.size:,} bytes")
+                part.write(offset, data)
+                arrived(position)
+    if file.size is not None and position < file.size:
+        raise Transient(f"the answer ended at byte {position:,} of {file.size:,}")
+    if part.size != position:
+        raise Poisoned
+
+    sha256, git_blob = part.digests(file.git_blob)
+    if file.sha256 in (None, sha256) and file.git_blob == git_blob:
+        return sha256
+    if start:
+        raise Poisoned  # the fault may lie in what an earlier try left
+    part.discard()
+    actual, wanted = (git_blob, file.git_blob) if git_blob != file.git_blob else (sha256, file.sha256)
+    raise DataError(
+        f"{file.identity} has the checksum {actual}, not {wanted}: it changed, or was damaged on the way. "
+        "Run again; if that fails too, correct the checksums or use another copy of the file."
+    )

@@ -1,0 +1,98 @@
+"""What a listing is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from corpus_ops.errors import DataError
+
+# A file's or folder's whole path, in segments. Origins' paths are cut from it.
+Location = tuple[str, ...]
+
+
+class SourceFile(BaseModel):
+    """One version of one file. `url` can hold a password or a signature; every other field is safe to show."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    path: str
+    url: str = Field(repr=False)
+    identity: str  # the same for a re-signed URL, and for every commit of a Hub repository
+    pin: str = ""  # empty for a file that will not be read
+    size: int | None = None
+    sha256: str | None = None
+    remote: bool = False
+    git_blob: str | None = None  # all that the Hub knows of a small file's content
+    etag: str | None = None
+    modified: str | None = None
+
+    @field_validator("path")
+    @classmethod
+    def _stays_below_its_folder(cls, path: str) -> str:
+        if {"", ".", ".."} & set(path.split("/")):
+            raise ValueError("must be a relative path without '..'")
+        return path
+
+    @property
+    def has_checksum(self) -> bool:
+        return bool(self.sha256 or self.git_blob)
+
+    @property
+    def versioned(self) -> bool:
+        """Whether the pin tells two remote files of one size apart."""
+        return self.has_checksum or bool(self.etag or self.modified)
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[SourceFile]
+    ignored: list[str] = field(default_factory=list)  # a folder ends in "/"
+    revision: str | None = None  # the commit, for a source on the Hub
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file that a url names. Pinning waits until it is known to be wanted, since it costs and can fail."""
+
+    location: Location
+    url: str = field(repr=False)
+    identity: str
+    remote: bool
+    pin: Callable[[SourceFile], SourceFile]
+
+    def unpinned(self, base: Location) -> SourceFile:
+        path = "/".join(self.location[len(base) :])
+        return SourceFile(path=path, url=self.url, identity=self.identity, remote=self.remote)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What one url stands for. `base` is its last folder without a wildcard."""
+
+    base: Location
+    entries: list[Entry]
+    ignored: list[Location] = field(default_factory=list)  # a folder ends in an empty segment
+    revision: str | None = None
+
+
+class MissingError(DataError):
+    """A file that is named outright is not there. `entry` stands in for it, so that it can be excluded."""
+
+    def __init__(self, message: str, entry: Entry | None = None) -> None:
+        super().__init__(message)
+        self.entry = entry
+
+
+def missing(message: str, location: Location, identity: str, *, remote: bool) -> MissingError:
+    def fail(file: SourceFile) -> SourceFile:
+        raise DataError(message)
+
+    return MissingError(message, Entry(location, identity, identity, remote, fail))
+
+
+def changed(file: SourceFile, how: str) -> DataError:
+    return DataError(
+        f"{file.identity} changed after this run was planned ({how}). Run again to use the new version."
+    )

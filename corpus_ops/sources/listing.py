@@ -1,0 +1,175 @@
+"""From a source's settings to its pinned files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from corpus_ops.errors import CorpusError, DataError, RecipeError
+from corpus_ops.sources.checksums import match_checksums, read_checksums
+from corpus_ops.sources.files import Entry, Found, Listing, Location, MissingError, SourceFile
+from corpus_ops.sources.lists import read_urls
+from corpus_ops.sources.patterns import Glob, common_folder, expand_braces, natural, segments
+from corpus_ops.sources.schemes import Expander, alternatives
+
+PROBES = 16  # at once
+
+
+def list_source(
+    *,
+    name: str,
+    urls: Sequence[str] = (),
+    url_list: str | None = None,
+    checksums: Sequence[str] = (),
+    include: Sequence[str] = (),
+    select: Callable[[str], bool] | None = None,
+) -> Listing:
+    """List and pin one source.
+
+    A file outside `include` is no part of the source. One that `select` refuses is listed with an empty
+    pin; it is not probed and needs no checksum.
+    """
+    key = f"sources.{name}.{'url_list' if url_list else 'url'}"
+    expand = Expander()
+    with _blame(key):
+        found = [each for url in urls for each in _expand(url, expand, listed=False)]
+        lists = [_one_file(url_list, expand)] if url_list else []
+        for url_file in lists:
+            for number, url in read_urls(url_file):
+                with _blame(f"{url_file.identity} line {number}"):
+                    found += _expand(url, expand, listed=True)
+        if not found:
+            raise RecipeError("no url is given. Set url or url_list.")
+    with _blame(f"sources.{name}.checksums"):
+        sum_files = [entry for url in checksums for entry in _files(url, expand)]
+        lines = [line for entry in sum_files for line in read_checksums(entry)]
+
+    base = common_folder(each.base for each in found)
+    with _blame(key):
+        entries, ignored, warnings = _by_path(found, base, {e.identity for e in lists + sum_files})
+    if include:
+        with _blame(f"sources.{name}.include"):
+            entries, ignored = _include(entries, ignored, include)
+    wanted = {path: entry for path, entry in entries.items() if select is None or select(path)}
+    with _blame(f"sources.{name}.checksums"):
+        digests = (
+            match_checksums({path: e.location for path, e in wanted.items()}, lines) if checksums else {}
+        )
+    with _blame(key):
+        pinned = _pin_all(wanted, base, digests)
+
+    if vague := [file for file in pinned.values() if file.remote and not file.versioned]:
+        warnings.append(
+            f"the server gives no ETag or date for {len(vague)} file(s), such as {vague[0].identity}. A change "
+            f"may go unnoticed, and downloads cannot resume. Set sources.{name}.checksums to mend both."
+        )
+    return Listing(
+        files=[pinned.get(path) or entry.unpinned(base) for path, entry in entries.items()],
+        ignored=ignored,
+        revision=",".join(sorted({each.revision for each in found if each.revision})) or None,
+        warnings=[f"{key}: {warning}" for warning in warnings],
+    )
+
+
+@contextmanager
+def _blame(place: str) -> Iterator[None]:
+    try:
+        yield
+    except CorpusError as error:
+        kind = DataError if isinstance(error, MissingError) else type(error)
+        raise kind(f"{place}: {error}") from None
+
+
+def _expand(url: str, expand: Expander, *, listed: bool) -> list[Found]:
+    if not url.strip():
+        raise RecipeError("the url is empty. Give a path or a URL.")
+    names = alternatives(url)
+    found = []
+    for name in names:
+        try:
+            found.append(expand(name))
+        except MissingError as error:
+            # One of a range or a list may be excluded, so it fails only if it is wanted.
+            if error.entry is None or not (listed or len(names) > 1):
+                raise
+            found.append(Found(error.entry.location[:-1], [error.entry]))
+    return found
+
+
+def _files(url: str, expand: Expander) -> list[Entry]:
+    return [entry for each in _expand(url, expand, listed=False) for entry in each.entries]
+
+
+def _one_file(url: str, expand: Expander) -> Entry:
+    first, *others = _files(url, expand)
+    if others:
+        raise RecipeError(f"this names {len(others) + 1} files. Give one list, or set url instead.")
+    return first
+
+
+def _by_path(
+    found: list[Found], base: Location, not_data: set[str]
+) -> tuple[dict[str, Entry], list[str], list[str]]:
+    """The entries in natural order, the ignored paths, and warnings."""
+    entries: dict[str, Entry] = {}
+    ignored = {"/".join(location[len(base) :]) for each in found for location in each.ignored}
+    repeated = []
+    for entry in (entry for each in found for entry in each.entries):
+        path = "/".join(entry.location[len(base) :])
+        if entry.identity in not_data:
+            ignored.add(path)
+        elif path not in entries:
+            entries[path] = entry
+        elif entries[path].identity == entry.identity:
+            repeated.append(path)
+        else:
+            raise RecipeError(
+                f"{entries[path].identity} and {entry.identity} would both have the path {path}. "
+                "Remove one, or put them in separate sources."
+            )
+    if not entries:
+        raise DataError("there are no data files, only the source's own lists. Correct the url.")
+    warnings = (
+        [f"{len(repeated)} repeated name(s), such as {repeated[0]}, are read once."] if repeated else []
+    )
+    ordered = {path: entries[path] for path in sorted(entries, key=natural)}
+    return ordered, sorted(ignored - set(entries), key=natural), warnings
+
+
+def _include(
+    entries: dict[str, Entry], ignored: list[str], patterns: Sequence[str]
+) -> tuple[dict[str, Entry], list[str]]:
+    globs = [Glob(segments(name)) for pattern in patterns for name in expand_braces(pattern)]
+
+    def included(path: str) -> bool:
+        return any(glob.matches(path) for glob in globs)
+
+    kept = {path: entry for path, entry in entries.items() if included(path)}
+    if not kept:
+        examples = list({path.rpartition("/")[0]: path for path in entries}.values())[:5]
+        raise DataError(
+            f"{', '.join(patterns)} matches none of the {len(entries):,} files, which have paths like "
+            f"{', '.join(examples)}. Correct the pattern."
+        )
+    return kept, [path for path in ignored if included(path)]
+
+
+def _pin_all(entries: dict[str, Entry], base: Location, digests: dict[str, str]) -> dict[str, SourceFile]:
+    def pin(entry: Entry) -> SourceFile:
+        file = entry.pin(entry.unpinned(base))
+        digest = digests.get(file.path)
+        if digest is None:
+            return file
+        if file.sha256 not in (None, digest):
+            raise DataError(
+                f"the Hub gives {file.identity} the SHA-256 {file.sha256}, and the checksums give {digest}. "
+                "Correct the checksums, or name the revision that they belong to."
+            )
+        # The content alone decides, so mirrors that disagree on ETags and dates do no harm.
+        update = {"pin": f"sha256:{digest}", "sha256": digest, "etag": None, "modified": None}
+        return file.model_copy(update=update)
+
+    pool = ThreadPoolExecutor(PROBES if any(entry.remote for entry in entries.values()) else 1)
+    try:
+        return dict(zip(entries, pool.map(pin, entries.values()), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)

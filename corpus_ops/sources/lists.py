@@ -1,0 +1,95 @@
+"""The small text files that describe a source: lists of URLs and of checksums."""
+
+import codecs
+import re
+import tempfile
+from pathlib import Path
+from urllib.parse import urljoin
+
+from corpus_ops.errors import DataError
+from corpus_ops.sources.download import fetch
+from corpus_ops.sources.files import Entry
+from corpus_ops.sources.urls import redact, scheme_of
+
+MAX_SIZE = 100_000_000
+
+# UTF-32's little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_lines(entry: Entry) -> list[tuple[int, str]]:
+    """The numbered lines that are neither blank nor comments."""
+    text = _decode(_read(entry))
+    if re.search(r"[\x00-\x08]", text):
+        raise DataError(f"{entry.identity} is not a text file. Give a plain list, with one entry a line.")
+    if re.match(r"\s*<(!doctype|html|\?xml|head|body)", text, re.IGNORECASE):
+        raise DataError(f"{entry.identity} is a web page, not a list. Give the address of the raw file.")
+    # Joining two files leaves a byte order mark in the middle, and DOS ends a file with Ctrl-Z.
+    text = re.sub("[\ufeff\u200b\x1a]", "", text)
+    lines = enumerate((line.strip() for line in re.split(r"\r*\n|\r", text)), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def read_urls(entry: Entry) -> list[tuple[int, str]]:
+    """A list's entries with their line numbers. Relative ones start at the list's own folder."""
+    urls = []
+    for number, line in read_lines(entry):
+        url = re.sub(r"\s+#(\s.*)?$" if not scheme_of(line) else r"\s+#.*", "", line)
+        if quoted := re.fullmatch(r"([\"'])(.+)\1", url):
+            url = quoted[2]
+        if entry.remote and scheme_of(url) == "file":
+            raise DataError(
+                f"{entry.identity} line {number} names a local file, {redact(url)}, which a remote list "
+                "may not. Save the list on this machine and give its path."
+            )
+        urls.append((number, url if scheme_of(url) else _beside(entry, url.replace("\\", "/"))))
+    if not urls:
+        raise DataError(f"{entry.identity} lists no files. Put one URL or path on each line.")
+    return urls
+
+
+def _beside(entry: Entry, name: str) -> str:
+    if not entry.remote:
+        return name if name.startswith("~/") else str(Path(entry.url).parent / name)
+    if scheme_of(entry.url) in ("http", "https"):
+        return urljoin(entry.url, name)
+    folder = entry.url.rpartition("/")[0]
+    for segment in name.split("/"):
+        if segment == "..":
+            folder = folder.rpartition("/")[0]
+        elif segment not in ("", "."):
+            folder += f"/{segment}"
+    return folder
+
+
+def _read(entry: Entry) -> bytes:
+    def check(size: int) -> None:
+        if size > MAX_SIZE:
+            raise DataError(f"{entry.identity} is over {MAX_SIZE:,} bytes, so it is no list. Check the name.")
+
+    file = entry.unpinned(entry.location[:-1])
+    # A list of signed URLs may be made anew for each request, so there is no version to hold it to.
+    if scheme_of(file.url) not in ("http", "https"):
+        file = entry.pin(file)
+    if not file.remote:
+        check(file.size or 0)
+        return Path(file.url).read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        fetch(file, Path(folder, "list"), check)
+        return Path(folder, "list").read_bytes()
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        # What Windows calls ANSI. A wrong guess makes a name that is not found, which is reported.
+        return data.decode("cp1252", errors="replace")

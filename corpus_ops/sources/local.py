@@ -1,0 +1,159 @@
+"""Files, folders and globs on this machine. They are read where they lie, and never changed."""
+
+import functools
+import hashlib
+import os
+import stat
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from corpus_ops.errors import DataError
+from corpus_ops.sources.files import Entry, Found, Listing, Location, SourceFile, changed, missing
+from corpus_ops.sources.patterns import common_folder, expand_braces, natural, segments, split_glob
+from corpus_ops.sources.walk import Kind, no_files, walk
+
+
+def list_local(patterns: Sequence[str]) -> Listing:
+    """The patterns in the given order, each in natural order. A file given twice is listed twice."""
+    if not patterns or not all(patterns):
+        raise DataError("an input's name is empty. Give a file, a folder or a glob.")
+    found = [expand(name) for pattern in patterns for name in alternatives(pattern)]
+    base = common_folder(each.base for each in found)
+    files: list[SourceFile] = []
+    for each in found:
+        files += sorted((e.pin(e.unpinned(base)) for e in each.entries), key=lambda file: natural(file.path))
+    ignored = {"/".join(location[len(base) :]) for each in found for location in each.ignored}
+    counts = Counter(file.url for file in files)
+    warnings = [f"{url} is given {n} times, and is read {n} times" for url, n in counts.items() if n > 1]
+    return Listing(files, sorted(ignored - {file.path for file in files}, key=natural), None, warnings)
+
+
+def alternatives(pattern: str) -> list[str]:
+    """The pattern's braces, expanded, but for those in names that exist as they are written."""
+    there, rest = _existing(pattern)
+    return [str(there / name) for name in expand_braces("/".join(rest))]
+
+
+def expand(pattern: str) -> Found:
+    there, rest = _existing(pattern)
+    base = segments(str(there))
+    if not rest and not there.is_dir():
+        return Found(base[:-1], [_entry(base)])
+    if split_glob(rest)[0]:
+        whole = there.joinpath(*rest)
+        message = f"{whole} does not exist: there is no {rest[0]!r} in {there}. Correct the path."
+        if split_glob(rest)[1]:
+            raise DataError(message)
+        raise missing(message, (*base, *rest), str(whole), remote=False)
+    files, ignored = walk(base, rest, _scan)
+    if not files:
+        raise no_files(str(there.joinpath(*rest)), ignored)
+    return Found(base, [_entry(file) for file in files], ignored)
+
+
+def check_unchanged(file: SourceFile) -> None:
+    """Raise DataError unless a local file is the pinned version. Call it before and after reading."""
+    if file.remote:
+        return
+    status = _stat(file.url)
+    if file.sha256 is None:
+        if _stamp(status) != file.pin:
+            raise changed(file, "its size or its time is different")
+    elif (actual := _sha256(file.url, _stamp(status))) != file.sha256:
+        raise DataError(
+            f"{file.url} has the SHA-256 {actual}, but its checksum is {file.sha256}. "
+            "Get the file again, or correct the checksums, and run again."
+        )
+
+
+def _existing(pattern: str) -> tuple[Path, Location]:
+    """The longest start of the path that exists as it is written, and the segments after it."""
+    path = Path(os.path.expanduser(pattern)).absolute()  # noqa: PTH111 (Path's raises on a file "~x")
+    there = Path(path.anchor)
+    for i, name in enumerate(path.parts[1:], 1):
+        try:
+            (there / name).lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return there, path.parts[i:]
+        except (OSError, ValueError) as error:
+            if "{" in name and isinstance(error, OSError):  # a long list of names is too long for one
+                return there, path.parts[i:]
+            raise _unreadable(there / name, error) from None
+        if name != "..":
+            there /= name
+        else:
+            there = (there.resolve() if there.is_symlink() else there).parent
+    return there, ()
+
+
+def _scan(folder: Location) -> dict[str, Kind]:
+    path = Path("/", *folder)
+    try:
+        with os.scandir(path) as children:
+            return {child.name: _kind(child, path) for child in children}
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _kind(child: os.DirEntry[str], folder: Path) -> Kind:
+    if not child.is_symlink():
+        return "folder" if child.is_dir() else "file" if child.is_file() else "other"
+    try:
+        mode = child.stat().st_mode
+    except OSError:
+        return "file"  # a broken link is lost data, which pinning reports
+    if not stat.S_ISDIR(mode):
+        return "file" if stat.S_ISREG(mode) else "other"
+    target = Path(child.path).resolve()
+    loops = any(above.resolve().is_relative_to(target) for above in (folder, *folder.parents))
+    return "other" if loops else "folder"
+
+
+def _entry(location: Location) -> Entry:
+    path = "/" + "/".join(location)
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise DataError(f"the name {os.fsencode(path)!r} is not UTF-8. Rename the file.") from None
+    return Entry(location, path, path, False, _pin)
+
+
+def _pin(file: SourceFile) -> SourceFile:
+    status = _stat(file.url)
+    if not stat.S_ISREG(status.st_mode):
+        raise DataError(f"{file.url} is a pipe or a device. Save its content to a file, and give that.")
+    if not os.access(file.url, os.R_OK):
+        raise _unreadable(file.url, "Permission denied")
+    return file.model_copy(update={"pin": _stamp(status), "size": status.st_size})
+
+
+def _stamp(status: os.stat_result) -> str:
+    # `cp -p` and rsync put the modification time back, but nothing puts back the change time.
+    return f"size:{status.st_size} mtime:{status.st_mtime_ns} ctime:{status.st_ctime_ns}"
+
+
+def _stat(path: str) -> os.stat_result:
+    try:
+        return Path(path).stat()
+    except FileNotFoundError:
+        raise DataError(
+            f"{path} is gone, or is a broken link. Restore or remove it, and run again."
+        ) from None
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+@functools.lru_cache(maxsize=64)
+def _sha256(path: str, stamp: str) -> str:
+    """`stamp` only keys the cache, so that a second check of an untouched file reads nothing."""
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path | str, cause: Exception | str) -> DataError:
+    reason = getattr(cause, "strerror", None) or cause
+    return DataError(f"cannot read {path}: {reason}. Check the path and its permissions.")

@@ -1,0 +1,101 @@
+"""Braces, globs and name order, the same for every scheme."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from os.path import commonprefix
+
+from corpus_ops.errors import RecipeError
+from corpus_ops.sources.files import Location
+
+MAX_NAMES = 1_000_000
+_BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}")
+
+
+def natural(path: str) -> tuple[list[list[str | int]], str]:
+    """A sort key that puts 2 before 10, folder by folder."""
+    pieces = (re.split(r"([0-9]+)", segment) for segment in path.split("/"))
+    return [[int(piece) if i % 2 else piece for i, piece in enumerate(each)] for each in pieces], path
+
+
+def segments(path: str) -> Location:
+    return tuple(segment for segment in path.split("/") if segment not in ("", "."))
+
+
+def common_folder(folders: Iterable[Location]) -> Location:
+    return tuple(commonprefix(list(folders)))
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """`{00..29}` and `{a,b}`, as a shell reads them. Other braces are ordinary characters."""
+    names: list[str] = []
+    waiting = [pattern]
+    while waiting:
+        text = waiting.pop()
+        match = _BRACES.search(text)
+        if not match:
+            names.append(text)
+            continue
+        first, last, words = match.groups()
+        count = words.count(",") + 1 if words else abs(int(last) - int(first)) + 1
+        if len(names) + len(waiting) + count > MAX_NAMES:
+            raise RecipeError(f"{match[0]} makes more than {MAX_NAMES:,} names. Use a smaller range.")
+        choices = words.split(",") if words else _numbers(first, last)
+        waiting += [text[: match.start()] + choice + text[match.end() :] for choice in reversed(choices)]
+    return list(dict.fromkeys(names))
+
+
+def _numbers(first: str, last: str) -> list[str]:
+    padded = any(len(end) > 1 and end.startswith("0") for end in (first, last))
+    width = max(len(first), len(last)) if padded else 0
+    step = 1 if int(first) <= int(last) else -1
+    return [str(number).zfill(width) for number in range(int(first), int(last) + step, step)]
+
+
+def has_wildcard(text: str) -> bool:
+    return re.search(r"[*?]|\[.+\]", text) is not None
+
+
+def split_glob(location: Location) -> tuple[Location, Location]:
+    """The segments before the first wildcard, and the rest."""
+    cut = next((i for i, segment in enumerate(location) if has_wildcard(segment)), len(location))
+    return location[:cut], location[cut:]
+
+
+class Glob:
+    """Matches one segment at a time, so that a walk never enters a folder that cannot match.
+
+    `*`, `?` and `[a-z]` stay within a segment and `**` spans any number. What matches a folder matches all
+    that is in it. A state is the set of positions in the pattern that the path so far can have reached.
+    """
+
+    def __init__(self, pattern: Sequence[str]) -> None:
+        self._pattern = pattern
+        self.start = self._skip_stars({0})
+
+    def step(self, state: set[int], name: str) -> set[int]:
+        if self.accepts(state):
+            return state
+        reached = set()
+        for position in state:
+            segment = self._pattern[position]
+            if segment == "**":
+                reached.add(position)
+            elif name == segment or fnmatchcase(name, segment):
+                reached.add(position + 1)
+        return self._skip_stars(reached)
+
+    def accepts(self, state: set[int]) -> bool:
+        return len(self._pattern) in state
+
+    def matches(self, path: str) -> bool:
+        state = self.start
+        for name in path.split("/"):
+            state = self.step(state, name)
+        return self.accepts(state)
+
+    def _skip_stars(self, state: set[int]) -> set[int]:
+        for position, segment in enumerate(self._pattern):
+            if segment == "**" and position in state:
+                state.add(position + 1)
+        return state

@@ -1,0 +1,60 @@
+"""Which module serves a url."""
+
+from collections.abc import Callable, Generator
+from urllib.parse import unquote, urlsplit
+
+from corpus_ops.errors import RecipeError
+from corpus_ops.sources import local
+from corpus_ops.sources.files import Found, SourceFile
+from corpus_ops.sources.patterns import expand_braces
+from corpus_ops.sources.urls import redact, scheme_of
+
+
+def alternatives(url: str) -> list[str]:
+    """The urls that the braces in this one stand for."""
+    match scheme_of(url):
+        case "":
+            return local.alternatives(url)
+        case "file":
+            return local.alternatives(unquote(urlsplit(url).path))
+        case "http" | "https":
+            path, mark, query = url.partition("?")
+            return [name + mark + query for name in expand_braces(path)]
+    return expand_braces(url)
+
+
+class Expander:
+    """Expands the urls of one source, which all see one commit of a Hub repository."""
+
+    def __init__(self) -> None:
+        self._hub: Callable[[str], Found] | None = None
+
+    def __call__(self, url: str) -> Found:
+        match scheme_of(url):
+            case "":
+                return local.expand(url)
+            case "http" | "https":
+                from corpus_ops.sources import web
+
+                return web.expand(url)
+            case "hf":
+                from corpus_ops.sources import hub
+
+                self._hub = self._hub or hub.Hub().expand
+                return self._hub(url)
+            case "s3":
+                from corpus_ops.sources import s3
+
+                return s3.expand(url)
+        raise RecipeError(f"cannot read {redact(url)}. Give a path, or an http(s)://, hf:// or s3:// URL.")
+
+
+def stream(file: SourceFile, offset: int) -> Generator[tuple[int, bytes], None, None]:
+    """(position, bytes) up to the end of a remote file, from `offset` or from before it."""
+    if scheme_of(file.url) == "s3":
+        from corpus_ops.sources import s3
+
+        return s3.stream(file, offset)
+    from corpus_ops.sources import web
+
+    return web.stream(file, offset)
