@@ -1,0 +1,79 @@
+"""How sizes, durations, chunk ranges and users' text are written, by people and for them."""
+
+import re
+from collections.abc import Iterable
+
+from corpus_ops.errors import RecipeError
+
+_NUMBER = r"(\d+(?:\.\d+)?)"
+SIZE_PATTERN = rf"^\s*{_NUMBER}\s*([kKmMgGtT][iI]?)?[bB]?\s*$"
+RANGES_PATTERN = r"^\s*\d+(\s*-\s*\d+)?(\s*,\s*\d+(\s*-\s*\d+)?)*\s*$"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+# Controls but for tab and newline, the marks that turn text around, and what a terminal cannot encode.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def parse_size(value: object) -> int:
+    found = re.match(SIZE_PATTERN, str(value))
+    if found:
+        unit = (found[2] or "").lower()
+        power = "kmgt".index(unit[0]) + 1 if unit else 0
+        if size := int(float(found[1]) * (1024 if unit.endswith("i") else 1000) ** power):
+            return size
+    raise ValueError(f"{value!r} is not a size. Write one such as 256MB, 1.5GB or 8GiB")
+
+
+def parse_duration(value: object) -> float:
+    found = re.fullmatch(rf"{_NUMBER}\s*([smhdw]?)", str(value).strip().lower())
+    if not found:
+        raise ValueError(f"{value!r} is not a duration. Write one such as 90s, 30m, 12h or 7d")
+    return float(found[1]) * _SECONDS[found[2] or "s"]
+
+
+def parse_ranges(text: str, count: int) -> list[int]:
+    """The chunk numbers that `5-12,20` names, of `count` chunks."""
+    if not re.match(RANGES_PATTERN, text):
+        raise RecipeError(f"{text!r} is not a range of chunks. Write one such as 5-12,20.")
+    numbers: set[int] = set()
+    for part in text.split(","):
+        first, _, rest = part.partition("-")
+        start, end = int(first), int(rest or first)
+        if start > end:
+            raise RecipeError(f"the chunk range {part.strip()} runs backwards. Write {end}-{start}.")
+        if end >= count:
+            raise RecipeError(f"there is no chunk {end}: the chunks are 0-{count - 1}. Narrow the range.")
+        numbers.update(range(start, end + 1))
+    return sorted(numbers)
+
+
+def show_ranges(numbers: Iterable[int]) -> str:
+    runs: list[list[int]] = []
+    for number in sorted(numbers):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in runs)
+
+
+def show_size(size: float) -> str:
+    for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
+        if size >= 1000**power:
+            return f"{size / 1000**power:.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+def show_duration(seconds: float) -> str:
+    for unit in "dhm":
+        if seconds >= 2 * _SECONDS[unit]:
+            return f"{seconds / _SECONDS[unit]:.0f} {'min' if unit == 'm' else unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal: control characters are shown as escapes."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
