@@ -7,7 +7,7 @@ from pathlib import Path
 
 from corpus_ops.errors import DataError
 from corpus_ops.sources import schemes
-from corpus_ops.sources.files import SourceFile, changed
+from corpus_ops.sources.files import ChangedError, SourceFile, changed
 from corpus_ops.sources.partial import Partial, Poisoned
 from corpus_ops.sources.retry import Transient, Tries
 
@@ -44,6 +44,9 @@ def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> s
             except Poisoned:
                 part.discard()
                 tries.wait(Transient("its bytes differ from one try to the next"))
+            except ChangedError:
+                part.discard()
+                raise
             except OSError as error:
                 # On NFS, a file that another machine unlinks is gone for open descriptors too.
                 if error.errno != errno.ESTALE:
@@ -61,7 +64,6 @@ def _complete(file: SourceFile, part: Partial, arrived: Callable[[int], None]) -
             for offset, data in blocks:
                 position = offset + len(data)
                 if file.size is not None and position > file.size:
-                    part.discard()
                     raise changed(file, f"it is longer than {file.size:,} bytes")
                 part.write(offset, data)
                 arrived(position)

@@ -12,7 +12,7 @@ Location = tuple[str, ...]
 
 
 class SourceFile(BaseModel):
-    """One version of one file. `url` can hold a password or a signature; every other field is safe to show."""
+    """One version of one file. `url` can hold a password or a signature; all else is safe to show."""
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
@@ -92,7 +92,11 @@ def missing(message: str, location: Location, identity: str, *, remote: bool) ->
     return MissingError(message, Entry(location, identity, identity, remote, fail))
 
 
-def changed(file: SourceFile, how: str) -> DataError:
-    return DataError(
+class ChangedError(DataError):
+    """A file is no longer the version that the plan pinned."""
+
+
+def changed(file: SourceFile, how: str) -> ChangedError:
+    return ChangedError(
         f"{file.identity} changed after this run was planned ({how}). Run again to use the new version."
     )

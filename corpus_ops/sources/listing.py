@@ -59,8 +59,8 @@ def list_source(
 
     if vague := [file for file in pinned.values() if file.remote and not file.versioned]:
         warnings.append(
-            f"the server gives no ETag or date for {len(vague)} file(s), such as {vague[0].identity}. A change "
-            f"may go unnoticed, and downloads cannot resume. Set sources.{name}.checksums to mend both."
+            f"the server gives no ETag or date for {len(vague)} file(s), such as {vague[0].identity}. "
+            f"A change may go unnoticed, and downloads cannot resume. Set sources.{name}.checksums."
         )
     return Listing(
         files=[pinned.get(path) or entry.unpinned(base) for path, entry in entries.items()],

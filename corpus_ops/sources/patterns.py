@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from os.path import commonprefix
+from itertools import takewhile
 
 from corpus_ops.errors import RecipeError
 from corpus_ops.sources.files import Location
@@ -23,7 +23,8 @@ def segments(path: str) -> Location:
 
 
 def common_folder(folders: Iterable[Location]) -> Location:
-    return tuple(commonprefix(list(folders)))
+    levels = zip(*set(folders), strict=False)
+    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def expand_braces(pattern: str) -> list[str]:

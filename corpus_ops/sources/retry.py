@@ -39,7 +39,7 @@ class Tries:
         """Sleep until the next try, or raise NetworkError if there is to be none."""
         if fault.wait and fault.wait > LONGEST_WAIT:
             raise NetworkError(
-                f"cannot get {self._what}: {fault}, and asks for a pause of {fault.wait:.0f} s. Run again then."
+                f"cannot get {self._what}: {fault}, and asks to wait {fault.wait:.0f} s. Run again then."
             ) from None
         if self._failures == len(WAITS):
             raise NetworkError(

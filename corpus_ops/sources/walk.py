@@ -72,5 +72,5 @@ def no_files(url: str, ignored: list[Location]) -> DataError:
     names = sorted(location[-1] or f"{location[-2]}/" for location in ignored)
     shown = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
     return DataError(
-        f"no data files at {url}; ignored: {shown}. Correct the path, or name a file outright to have it read."
+        f"no data files at {url}; ignored: {shown}. Correct the path, or name a file outright to read it."
     )

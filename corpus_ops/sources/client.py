@@ -1,0 +1,145 @@
+"""One HTTP request, with its redirects. Credentials go to the origin that they belong to and no other."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import unquote, urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.auth import AuthBase
+
+from corpus_ops.errors import DataError, RecipeError
+from corpus_ops.sources.retry import BUSY, Transient, busy, stall_timeout
+from corpus_ops.sources.urls import hub_endpoint, origin_of, redact, scheme_of
+
+MAX_REDIRECTS = 20
+FAULTS = (requests.RequestException, urllib3.exceptions.HTTPError)
+
+_local = threading.local()
+
+
+class _Bearer(AuthBase):
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+
+def hub_token() -> str | None:
+    token = os.environ.get("HF_TOKEN", "").strip()
+    if not token:
+        # Only for the saved login: the import costs more than a small download does.
+        from huggingface_hub import get_token
+
+        token = get_token() or ""
+    if not (token.isascii() and token.isprintable()):
+        raise RecipeError("HF_TOKEN holds characters that no token has. Copy it again.")
+    return token or None
+
+
+@contextmanager
+def request(method: str, url: str, byte_range: str | None = None) -> Iterator[requests.Response]:
+    """The last answer, with its body unread. Faults, also those of reading the body, raise Transient."""
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={byte_range}"} if byte_range else {})
+    try:
+        with _follow(method, url, headers) as response:
+            if response.status_code in BUSY:
+                raise busy(response.status_code, response.headers)
+            yield response
+            _drain(response)
+    except FAULTS as error:
+        raise _explain(error, url) from None
+
+
+def refusal(response: requests.Response, url: str, what: str) -> Exception:
+    """The error for an answer that is not the file."""
+    status = response.status_code
+    if status in (400, 401, 403, 410) and origin_of(response.url) != origin_of(url):
+        # Redirects lead to signed addresses, which expire. The next try gets a new one.
+        return Transient(f"it redirects to {redact(response.url)}, which answers {status}")
+    if response.headers.get("X-Error-Code") == "GatedRepo":
+        return gated(what)
+    if status in (401, 403):
+        fix = "Check the password or the token; a signed URL may have expired."
+    elif status in (404, 410):
+        fix = "Correct the URL, point it at a mirror, or list the file under exclude."
+    else:
+        fix = "Check that the URL gives the file in a browser."
+    return DataError(f"{what} answers {status}. {fix}")
+
+
+def gated(what: str) -> DataError:
+    return DataError(
+        f"{what} is gated. Accept its terms on the Hub, and set HF_TOKEN to a token of that account."
+    )
+
+
+def _follow(method: str, url: str, headers: dict[str, str]) -> requests.Response:
+    home, credentials, timeout = origin_of(url), _credentials(url), stall_timeout()
+    here, auth = url, credentials
+    for _ in range(MAX_REDIRECTS + 1):
+        try:
+            response = _session().request(
+                method, here, headers=headers, auth=auth, timeout=timeout, stream=True, allow_redirects=False
+            )
+            if not response.is_redirect:
+                return response
+            with response:
+                here = urljoin(here, _session().get_redirect_target(response))
+            auth = credentials if origin_of(here) == home else None
+        except ValueError:
+            raise DataError(
+                f"{redact(url)} is, or redirects to, no valid address. Correct the URL."
+            ) from None
+        if scheme_of(here) not in ("http", "https"):
+            raise DataError(f"{redact(url)} redirects to {redact(here)}, which is not HTTP. Use another URL.")
+    raise DataError(f"{redact(url)} redirects more than {MAX_REDIRECTS} times. Use the file's own URL.")
+
+
+def _credentials(url: str) -> AuthBase | tuple[bytes, bytes] | None:
+    parts = urlsplit(url)
+    if parts.username or parts.password:
+        return unquote(parts.username or "").encode(), unquote(parts.password or "").encode()
+    if origin_of(url) == origin_of(hub_endpoint()) and (token := hub_token()):
+        return _Bearer(token)
+    return None
+
+
+def _session() -> requests.Session:
+    """One for each thread, kept so that small files share a connection. A forked child opens its own."""
+    if getattr(_local, "pid", None) != os.getpid():
+        _local.pid, _local.session = os.getpid(), requests.Session()
+    session: requests.Session = _local.session
+    return session
+
+
+def _drain(response: requests.Response) -> None:
+    """Closing an answer that has not been read to its end closes the connection too."""
+    left = response.raw.length_remaining
+    if left is not None and left < 1 << 16:
+        with suppress(*FAULTS):
+            response.raw.drain_conn()
+
+
+def _explain(error: Exception, url: str) -> Exception:
+    text = str(error)
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return DataError(
+            f"the certificate of {redact(url)} is not trusted. If it is signed by your own authority, "
+            "set REQUESTS_CA_BUNDLE to that authority's certificate."
+        )
+    if isinstance(error, requests.Timeout | urllib3.exceptions.ReadTimeoutError):
+        return Transient(f"nothing came for {stall_timeout():g} s (CORPUS_OPS_HTTP_TIMEOUT)")
+    if isinstance(error, requests.exceptions.ProxyError):
+        return Transient("the proxy cannot be reached, or refuses")
+    if isinstance(error, urllib3.exceptions.DecodeError):
+        return Transient("its Content-Encoding cannot be decoded")
+    if "NameResolutionError" in text:
+        return Transient("the host's name is not known")
+    if "NewConnectionError" in text:
+        return Transient("the host accepts no connection")
+    return Transient("the connection broke")
