@@ -1,0 +1,110 @@
+"""Texts to the token arrays of a Megatron dataset, and ids back to text."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import SupportsInt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpus_ops.errors import RecipeError
+from corpus_ops.text.subwords import Subwords
+from corpus_ops.text.tokenizer import TokenizerSpec, compiled
+from corpus_ops.text.wordpiece import WordPiece
+
+
+@dataclass(frozen=True)
+class Encoded:
+    tokens: NDArray[np.integer]  # in the output's dtype
+    lengths: NDArray[np.int32]  # tokens in each sequence
+    sequences: NDArray[np.int64]  # sequences in each written document
+    sizes: NDArray[np.int64]  # tokens in each written document
+    skipped: list[int]  # positions of the texts that gave no tokens and were not written
+
+
+class Encoder:
+    """Uses no threads, so it can be made once and then forked.
+
+    With `punkt` a sequence is a sentence, otherwise a whole text. BOS joins a document's first sequence
+    and EOD its last. With `keep_empty`, a text without tokens is written as just those two, or as a
+    document of no sequences.
+    """
+
+    def __init__(
+        self,
+        spec: TokenizerSpec,
+        *,
+        punkt: bytes | None = None,
+        append_eod: bool,
+        prepend_bos: bool = False,
+        keep_newlines: bool = False,
+        keep_empty: bool = False,
+    ) -> None:
+        facts = spec.facts
+        if (append_eod and facts.eod_id is None) or (prepend_bos and facts.bos_id is None):
+            raise RecipeError("the tokenizer was loaded without the EOD or BOS token that is asked for.")
+        self._bos = np.array([facts.bos_id] * prepend_bos, facts.dtype)
+        self._eod = np.array([facts.eod_id] * append_eod, facts.dtype)
+        self._keep_empty = keep_empty
+        self._model = WordPiece(spec) if facts.kind == "wordpiece" else Subwords(spec)
+        self._splitter = None
+        if punkt is not None:
+            from corpus_ops.text.sentences import Splitter
+
+            self._splitter = Splitter(punkt, keep_newlines=keep_newlines)
+
+    def encode(self, texts: list[str]) -> Encoded:
+        counts = [0]
+
+        def documents() -> Iterator[list[str]]:
+            for text in texts:
+                sentences = self._splitter.split(text) if self._splitter else [text]
+                counts.append(len(sentences))
+                yield sentences
+
+        tokens, lengths = self._model.encode(documents())
+        bounds = np.cumsum(counts)
+        sizes, sequences = _sums(lengths, bounds), _sums(lengths > 0, bounds)
+        lengths = lengths[lengths > 0]
+        skipped = [] if self._keep_empty else np.flatnonzero(sizes == 0).tolist()
+        if skipped:
+            sizes, sequences = sizes[sizes > 0], sequences[sizes > 0]
+        if marks := len(self._bos) + len(self._eod):
+            tokens = self._marked(tokens, sizes)
+            lengths = np.insert(lengths, np.cumsum(sequences)[sequences == 0], 0)
+            sequences = np.maximum(sequences, 1)
+            ends = np.cumsum(sequences)
+            lengths[ends - sequences] += len(self._bos)
+            lengths[ends - 1] += len(self._eod)
+            sizes += marks
+        return Encoded(tokens, lengths.astype(np.int32), sequences, sizes, skipped)
+
+    def _marked(self, tokens: NDArray[np.integer], sizes: NDArray[np.int64]) -> NDArray[np.integer]:
+        parts = [tokens[:0]]
+        start = 0
+        for end in np.cumsum(sizes).tolist():
+            parts += (self._bos, tokens[start:end], self._eod)
+            start = end
+        return np.concatenate(parts)
+
+
+def _sums(values: NDArray[np.int64 | np.bool], bounds: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The sum between each two bounds. Unlike `reduceat`, it gives 0 for an empty stretch."""
+    return np.diff(np.concatenate([[0], np.cumsum(values)])[bounds]).astype(np.int64)
+
+
+class Decoder:
+    """Special tokens are shown, so that a reader sees what the trainer sees."""
+
+    def __init__(self, spec: TokenizerSpec) -> None:
+        self._tokenizer = compiled(spec.json)
+
+    def decode(self, ids: Iterable[SupportsInt]) -> str:
+        return self._tokenizer.decode(list(map(int, ids)), skip_special_tokens=False)
+
+    __call__ = decode
+
+
+def decode(spec: TokenizerSpec, ids: Iterable[SupportsInt]) -> str:
+    """Cheap to repeat: the last tokenizers that were compiled are remembered."""
+    return Decoder(spec).decode(ids)

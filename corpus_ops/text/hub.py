@@ -1,0 +1,97 @@
+"""A tokenizer's files from the Hugging Face Hub, through the Hub's own cache.
+
+A complete copy in the cache is used without asking the Hub. That makes it work offline, saves a second
+of start-up, and keeps a tokenizer from changing between the chunks of one corpus.
+"""
+
+import re
+from pathlib import Path
+
+from corpus_ops.errors import CorpusError, NetworkError, RecipeError
+
+_NAME = re.compile(r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
+_VOCABULARIES = (("tokenizer.json",), ("vocab.json", "merges.txt"), ("vocab.txt",))
+# Fetched last, so that having these two means having all the rest.
+_SETTINGS = ("tokenizer_config.json", "config.json")
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and ".." not in name and not name.endswith((".json", ".txt", ".model"))
+
+
+def hub_folder(name: str) -> Path:
+    """The folder in the cache that holds the files of NAME or NAME@REVISION."""
+    repo, _, revision = name.partition("@")
+    revision = revision or "main"
+    cached = _cached(repo, revision)
+    if cached and all(_settled(cached, file) for file in _SETTINGS):
+        return cached
+    try:
+        return _fetch(repo, revision)
+    except CorpusError:
+        if cached:
+            return cached
+        raise
+
+
+def _cached(repo: str, revision: str) -> Path | None:
+    # The library's own lookup would import its HTTP stack, which takes longer than loading a tokenizer.
+    from huggingface_hub import constants
+
+    root = Path(constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
+    ref = root / "refs" / revision
+    folder = root / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision)
+    return folder if any(all((folder / f).is_file() for f in files) for files in _VOCABULARIES) else None
+
+
+def _settled(folder: Path, file: str) -> bool:
+    """Whether the cache has the file, or knows that there is none."""
+    return (folder / file).is_file() or (folder.parents[1] / ".no_exist" / folder.name / file).exists()
+
+
+def _fetch(repo: str, revision: str) -> Path:
+    for files in _VOCABULARIES:
+        if first := _download(repo, revision, files[0]):
+            folder = first.parent
+            for file in (*files[1:], "special_tokens_map.json", *_SETTINGS):
+                _download(repo, folder.name, file)
+            return folder
+    raise RecipeError(
+        f'"{repo}" is no file or folder here, and the Hub has no tokenizer.json, vocab.json or vocab.txt '
+        "under that name. Check the name, or give the path of a tokenizer."
+    )
+
+
+def _download(repo: str, revision: str, file: str) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repo, file, revision=revision))
+    except errors.GatedRepoError as error:
+        raise RecipeError(
+            f'the tokenizer "{repo}" is gated. Accept its terms on the Hub, and set HF_TOKEN.'
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise RecipeError(f'the tokenizer "{repo}" has no revision "{revision}" on the Hub.') from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise RecipeError(
+            f'the tokenizer "{repo}" is no file or folder here, and is not on the Hub. '
+            "Check the name; for a private one, set HF_TOKEN."
+        ) from error
+    except MemoryError:
+        raise
+    except Exception as error:
+        # The library wraps what a mirror answers, and lets its HTTP client's own errors through.
+        cause = error.__cause__ or error
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status in (403, 404) or isinstance(error, errors.RemoteEntryNotFoundError):
+            return None
+        if isinstance(error, OSError) and error.filename:
+            raise CorpusError(
+                f"cannot write to the Hub's cache, {error.filename}: {error.strerror}. Set HF_HOME."
+            ) from error
+        raise NetworkError(
+            f'could not fetch {file} of the tokenizer "{repo}" from the Hub '
+            f"({f'HTTP {status}' if status else type(cause).__name__}), and it is not in the cache. "
+            "Check the connection and HF_ENDPOINT, or give the path of a tokenizer."
+        ) from error

@@ -1,0 +1,103 @@
+"""Finding punkt's parameters, which NLTK distributes and this project does not."""
+
+import contextlib
+import io
+import os
+import re
+import socket
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+
+from corpus_ops.errors import RecipeError
+
+_FILES = ("abbrev_types.txt", "collocations.tab", "sent_starters.txt", "ortho_context.tab")
+_DOWNLOAD_TIMEOUT = 30
+
+
+def load_punkt(folder: Path | None, language: str = "english") -> bytes:
+    """The parameters as one blob, the same wherever they were found.
+
+    `folder` holds the four files, or is a punkt_tab or nltk_data folder above them.
+    """
+    if not re.fullmatch(r"[\w-]+", language):
+        raise RecipeError(f'"{language}" is not the name of a language, such as english or german.')
+    if folder is not None:
+        for place in (folder, folder / language, *_places(folder, language)):
+            if _is_complete(place):
+                return _blob(place)
+        raise RecipeError(f"{folder} holds no punkt parameters for {language}. It needs {', '.join(_FILES)}.")
+    if found := _installed(language):
+        return _blob(found)
+    fault = _download()
+    if found := _installed(language):
+        return _blob(found)
+    raise RecipeError(
+        f"splitting sentences needs NLTK's punkt parameters for {language}. They are not in NLTK_DATA or "
+        f"NLTK's usual folders, and {fault}. Run `python -m nltk.downloader -d DIR punkt_tab` where there "
+        "is a connection, and set NLTK_DATA to DIR (or, in a recipe, preprocess.punkt)."
+    )
+
+
+def _installed(language: str) -> Path | zipfile.Path | None:
+    # NLTK's own search path, spelled out because importing NLTK takes a second.
+    roots = [
+        *filter(None, os.environ.get("NLTK_DATA", "").split(os.pathsep)),
+        "~/nltk_data",
+        *(f"{sys.prefix}{middle}/nltk_data" for middle in ("", "/share", "/lib")),
+        *(f"/usr/{middle}/nltk_data" for middle in ("share", "local/share", "lib", "local/lib")),
+    ]
+    places = (place for root in roots for place in _places(Path(root).expanduser(), language))
+    return next(filter(_is_complete, places), None)
+
+
+def _places(root: Path, language: str) -> Iterator[Path | zipfile.Path]:
+    yield root / "tokenizers" / "punkt_tab" / language
+    archive = root / "tokenizers" / "punkt_tab.zip"
+    if zipfile.is_zipfile(archive):
+        yield zipfile.Path(archive, f"punkt_tab/{language}/")
+
+
+def _is_complete(place: Path | zipfile.Path) -> bool:
+    try:
+        return all((place / name).is_file() for name in _FILES)
+    except PermissionError:
+        return False
+
+
+def _download() -> str:
+    """Try NLTK's download, and say how it went for the case that the parameters are still missing."""
+    import nltk
+
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_DOWNLOAD_TIMEOUT)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            nltk.download("punkt_tab", quiet=True, raise_on_error=True, print_error_to=io.StringIO())
+    except (OSError, ValueError, SyntaxError) as error:
+        return f"NLTK's download failed ({' '.join(str(error).split())[:200]})"
+    finally:
+        socket.setdefaulttimeout(timeout)
+    return "NLTK's download does not have that language"
+
+
+def _blob(place: Path | zipfile.Path) -> bytes:
+    try:
+        abbreviations, collocations, starters, contexts = (
+            [line for line in (place / name).read_text(encoding="utf-8-sig").split("\n") if line]
+            for name in _FILES
+        )
+        parameters = {
+            "abbreviations": sorted(set(abbreviations)),
+            "collocations": sorted({(a, b) for a, b in (line.split("\t") for line in collocations)}),
+            "starters": sorted(set(starters)),
+            "contexts": {word: int(flags) for word, flags in (line.split("\t") for line in contexts)},
+        }
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise RecipeError(
+            f"the punkt parameters in {place} are damaged ({error}). Fetch them again."
+        ) from error
+    return orjson.dumps(parameters, option=orjson.OPT_SORT_KEYS)

@@ -1,0 +1,65 @@
+"""Any tokenizer.json but WordPiece, with long texts encoded in pieces.
+
+The library needs over ten times a text's size in memory, but a careless cut changes ids. So a cut is
+made only at the end of a word, and only where the tokenizer shows that the text after it leaves the ids
+before it alone. The next piece is then encoded with some of the text before it, whose ids are discarded,
+so that it does not get the prefix that many tokenizers put at the start of a text.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpus_ops.text.tokenizer import TokenizerSpec, compiled
+
+_LONG = 1 << 21
+_PIECE = 1 << 18
+_CONTEXT = 512
+_TRIES = 16
+_BEFORE_SPACE = re.compile(r"\S(?=\s)")
+# For text without spaces. Unigram scores a whole word at once, so that it cannot be cut inside one.
+_BEFORE_SPACE_OR_SIGN = re.compile(r"\S(?=\s)|[^\W\d_](?=[^\w'])|\d(?=[^\w'])")
+
+
+class Subwords:
+    def __init__(self, spec: TokenizerSpec) -> None:
+        self._tokenizer = compiled(spec.json)
+        self._dtype = np.dtype(spec.facts.dtype)
+        self._specials_are_text = spec.facts.special_tokens == "text"
+        self._word_end = _BEFORE_SPACE_OR_SIGN if spec.facts.kind == "bpe" else _BEFORE_SPACE
+        # This splitter counts from the start of the text, so that no cut is safe.
+        self._cuttable = "FixedLength" not in spec.json.decode()
+
+    def encode(self, documents: Iterable[list[str]]) -> tuple[NDArray[np.integer], NDArray[np.int64]]:
+        """The ids of all the documents' sentences, back to back, and the length of each sentence."""
+        parts = [
+            np.concatenate(list(self._pieces(text)))
+            if len(text) > _LONG and self._cuttable
+            else self._ids(text)
+            for sentences in documents
+            for text in sentences
+        ]
+        lengths = np.fromiter(map(len, parts), np.int64, len(parts))
+        return np.concatenate(parts or [np.zeros(0, self._dtype)]), lengths
+
+    def _ids(self, text: str) -> NDArray[np.integer]:
+        encoding = self._tokenizer.encode(
+            text, add_special_tokens=False, encode_special_tokens=self._specials_are_text
+        )
+        return np.from_dlpack(encoding.ids_dlpack).astype(self._dtype)
+
+    def _pieces(self, text: str) -> Iterator[NDArray[np.integer]]:
+        start, discard, search = 0, 0, _PIECE
+        while ends := [match.end() for match in islice(self._word_end.finditer(text, search), _TRIES)]:
+            search = ends[-1] + _PIECE
+            for cut in ends:
+                before = self._ids(text[cut - _CONTEXT : cut])
+                across = self._ids(text[cut - _CONTEXT : cut + _CONTEXT])
+                if len(before) and np.array_equal(before, across[: len(before)]):
+                    yield self._ids(text[start:cut])[discard:]
+                    start, discard = cut - _CONTEXT, len(before)
+                    break
+        yield self._ids(text[start:])[discard:]
