@@ -1,0 +1,190 @@
+"""Match: link documents to earlier ones that they equal or resemble.
+
+A partition takes its share of the digests and of the bands, and reads every chunk's files from start to end.
+What a band finds does not depend on the others, so neither does the result on the number of partitions.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpus_ops.stages.base import Outcome, Params, Stage, Work
+from corpus_ops.stages.dedup import buckets, records
+from corpus_ops.stages.dedup.budget import sort_memory
+from corpus_ops.stages.dedup.records import DIGEST, LINK, SAME, SIGNATURE, Records, RecordWriter, join
+from corpus_ops.stages.dedup.sorting import Sorter, distinct, group_starts
+from corpus_ops.text import minhash
+
+_DOCUMENTS_PER_PARTITION = 1_000_000
+_DOCUMENTS_PER_EXACT_PARTITION = 50_000_000
+_MOST_EXACT_PARTITIONS = 16
+_BAND_SHIFT = 58  # a bucket's key is its band's number above a hash of the band's values
+
+_IDENTITY = np.dtype([("key", "<u8"), ("check", "<u8"), ("position", "<u4")])
+_ENTRY = np.dtype([("key", "<u8"), ("position", "<u4")])
+
+Positions = NDArray[np.uint32]
+
+
+class MatchParams(Params):
+    threshold: float
+    partition: int
+    partitions: int
+    documents: tuple[int, ...]
+    exact: tuple[bool, ...]
+
+
+def partitions(threshold: float, exact_only: bool, documents: int) -> int:
+    """At most one to a band, since each partition reads all signatures."""
+    if exact_only:
+        size, most = _DOCUMENTS_PER_EXACT_PARTITION, _MOST_EXACT_PARTITIONS
+    else:
+        size, most = _DOCUMENTS_PER_PARTITION, minhash.bands(threshold)[0]
+    return min(max(-(-documents // size), 1), most)
+
+
+def match(params: MatchParams, work: Work) -> Outcome:
+    partition = _Partition(params, work)
+    partition.link_equal_texts()
+    if not all(params.exact):
+        candidates = partition.link_equal_signatures()
+        if partition.bands:
+            partition.link_similar(partition.shared_bands(candidates))
+    count = 0
+    with work.create("links") as file:
+        writer = RecordWriter(file, LINK)
+        for block in distinct(partition.links.blocks()):
+            writer.add(block)
+            count += len(block)
+        writer.flush()
+    return Outcome(facts={"links": count, "comparisons": partition.comparisons})
+
+
+class _Partition:
+    def __init__(self, params: MatchParams, work: Work) -> None:
+        self.params, self.work = params, work
+        self.documents = sum(params.documents)
+        self.memory = sort_memory(work.memory, self.documents)
+        count, self.width = minhash.bands(params.threshold)
+        self.bands = range(params.partition, count, params.partitions)
+        self.links = Sorter(LINK, work.scratch, self.memory)
+        self.comparisons = 0
+        self._read_so_far = 0
+        self._to_read = 2 * sum(
+            f.size for f in [*work.inputs[records.DIGESTS], *work.inputs[records.SIGNATURES]]
+        )
+
+    def link_equal_texts(self) -> None:
+        identities = Sorter(_IDENTITY, self.work.scratch, self.memory)
+        for positions, digests in self._read(records.DIGESTS):
+            found = _identities(positions, digests["text"])
+            identities.add(found.compress(self._is_mine(found)))
+        for copies, originals in _copies(identities.blocks()):
+            self.links.add(records.links(copies["position"], originals, SAME))
+
+    def link_equal_signatures(self) -> NDArray[np.bool_]:
+        """Returns which documents are the first with their signature. The others would only crowd buckets."""
+        is_first = np.zeros(self.documents, np.bool_)
+        identities = Sorter(_IDENTITY, self.work.scratch, self.memory)
+        for positions, digests in self._read(records.DIGESTS):
+            is_first[positions] = signed = digests["signature"].any(axis=1)
+            identities.add(_identities(positions[signed], digests["signature"][signed]))
+        for copies, originals in _copies(identities.blocks()):
+            is_first[copies["position"]] = False
+            mine = self._is_mine(copies)
+            self.links.add(records.links(copies["position"][mine], originals[mine], SAME))
+        return is_first
+
+    def shared_bands(self, candidates: NDArray[np.bool_]) -> Records:
+        """For each document, a bit for each of this partition's bands in which it is not alone.
+
+        Sorting the keys first spares most signatures, which are twenty times their size, the trip to disk.
+        """
+        entries = Sorter(_ENTRY, self.work.scratch, self.memory)
+        for positions, signatures in self._read(records.SIGNATURES):
+            wanted = candidates[positions]
+            found = np.empty(np.count_nonzero(wanted), _ENTRY)
+            found["position"] = positions[wanted]
+            for band in self.bands:
+                found["key"] = self._keys(signatures["values"], band)[wanted]
+                entries.add(found)
+        shared = np.zeros(self.documents, np.min_scalar_type(2 ** len(self.bands) - 1))
+        last = np.empty(0, _ENTRY)
+        for block in entries.blocks():
+            block, last = join([last, block]), block[-1:]
+            repeats = np.flatnonzero(~group_starts(block["key"]))
+            crowded = block.take(np.concatenate([repeats - 1, repeats]))
+            bits = 1 << (crowded["key"] >> _BAND_SHIFT) // self.params.partitions
+            np.bitwise_or.at(shared, crowded["position"], bits.astype(shared.dtype))
+        return shared
+
+    def link_similar(self, shared: Records) -> None:
+        members = Sorter(buckets.MEMBER, self.work.scratch, self.memory)
+        for positions, signatures in self._read(records.SIGNATURES):
+            bits = shared[positions]
+            for bit, band in enumerate(self.bands):
+                wanted = np.flatnonzero(bits >> bit & 1)
+                if len(wanted):
+                    values = signatures["values"][wanted]
+                    found = np.empty(len(wanted), buckets.MEMBER)
+                    found["key"], found["position"] = self._keys(values, band), positions[wanted]
+                    # Turned, so that each band puts other members of a large bucket next to each other.
+                    found["values"] = np.roll(values, -band * self.width, axis=1)
+                    members.add(found)
+        needed = minhash.agreement_needed(self.params.threshold)
+        for found, comparisons in buckets.compare(members.blocks(), needed):
+            self.links.add(found)
+            self.comparisons += comparisons
+
+    def _is_mine(self, identities: Records) -> NDArray[np.bool_]:
+        mine: NDArray[np.bool_] = identities["key"] % self.params.partitions == self.params.partition
+        return mine
+
+    def _keys(self, values: NDArray[np.uint16], band: int) -> NDArray[np.uint64]:
+        weights = minhash.mix(np.arange(1, self.width + 1, dtype=np.uint64)) | 1
+        sums = values[:, band * self.width : (band + 1) * self.width].astype(np.uint64) @ weights
+        keys = minhash.mix(sums)
+        keys >>= 64 - _BAND_SHIFT
+        keys |= band << _BAND_SHIFT
+        return keys
+
+    def _read(self, role: str) -> Iterator[tuple[Positions, Records]]:
+        first = 0
+        for file, documents in zip(self.work.inputs[role], self.params.documents, strict=True):
+            position = first
+            for block in records.read_records(
+                self.work, [file], DIGEST if role == records.DIGESTS else SIGNATURE
+            ):
+                yield np.arange(position, position + len(block), dtype=np.uint32), block
+                position += len(block)
+            first += documents
+            self._read_so_far += file.size
+            self.work.progress(self._read_so_far, self._to_read)
+
+
+def _identities(positions: Positions, digests: NDArray[np.uint64]) -> Records:
+    found = np.empty(len(positions), _IDENTITY)
+    found["key"], found["check"], found["position"] = digests[:, 0], digests[:, 1], positions
+    return found
+
+
+def _copies(blocks: Iterable[Records]) -> Iterator[tuple[Records, Positions]]:
+    """Those whose digest an earlier document has, and the first one to have it."""
+    strays = []
+    last = np.empty(0, _IDENTITY)
+    for block in blocks:
+        block = join([last, block])
+        starts = group_starts(block["key"])
+        firsts = block.take(np.flatnonzero(starts)[np.cumsum(starts) - 1])
+        last = firsts[-1:]
+        same = block["check"] == firsts["check"]
+        yield block.compress(same & ~starts), firsts["position"][same & ~starts]
+        # Among a billion documents, two may well share half a digest by chance.
+        if not same.all():
+            strays.append(block.compress(~same))
+    if strays:
+        yield from _copies(strays)
+
+
+MATCH = Stage("match", 1, match)

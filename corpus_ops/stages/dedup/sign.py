@@ -1,0 +1,91 @@
+"""Sign: all that the other two stages need of a chunk's text, whatever the threshold."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from hashlib import blake2b
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from pydantic import PositiveInt
+
+from corpus_ops.formats import frames, shards
+from corpus_ops.parallel import ordered_map
+from corpus_ops.stages.base import Counts, Outcome, Params, Stage, Work
+from corpus_ops.stages.dedup import records
+from corpus_ops.stages.dedup.records import DIGEST, SIGNATURE, ExcerptWriter, Records, RecordWriter
+from corpus_ops.text import minhash
+
+EXCERPT_CHARS = 240
+
+
+class SignParams(Params):
+    shingle: minhash.Shingle
+    ngram: PositiveInt
+    exact: bool
+
+
+def sign(params: SignParams, work: Work) -> Outcome:
+    count = 0
+    with (
+        work.create(records.DIGESTS) as digests,
+        work.create(records.SIGNATURES) as signatures,
+        work.create(records.EXCERPTS) as excerpts,
+    ):
+        writers = RecordWriter(digests, DIGEST), RecordWriter(signatures, SIGNATURE), ExcerptWriter(excerpts)
+        for signed in ordered_map(
+            partial(_sign_frame, params),
+            _frames(work),
+            workers=work.workers,
+            budget=work.memory // 16,
+            size=len,
+        ):
+            writers[0].add(signed[0])
+            writers[1].add(signed[1])
+            writers[2].add(signed[2])
+            count += len(signed[0])
+        for writer in writers:
+            writer.flush()
+    return Outcome(counts=Counts(read=count, written=count))
+
+
+def _frames(work: Work) -> Iterator[bytes]:
+    done, total = 0, sum(file.size for file in work.inputs["docs"])
+    for file in work.inputs["docs"]:
+        with work.open(file) as opened:
+            for frame in frames.read_frames(opened, file.size):
+                done += len(frame)
+                yield frame
+                work.progress(done, total)
+
+
+def _sign_frame(params: SignParams, frame: bytes) -> tuple[Records, Records, list[str]]:
+    batch = shards.decode(frame)
+    texts = _views(batch["text"])
+    digests = np.zeros(len(texts), DIGEST)
+    digests["row"] = np.from_dlpack(batch["row"])
+    digests["text"] = _digests(texts)
+    values = np.zeros((0, minhash.PERMUTATIONS), minhash.VALUE)
+    if not params.exact:
+        values, signed = minhash.signatures(texts, params.shingle, params.ngram)
+        digests["signature"][signed] = _digests(values[index].data for index in np.flatnonzero(signed))
+    excerpts = [str(text[: 4 * EXCERPT_CHARS], "utf-8", "ignore")[:EXCERPT_CHARS] for text in texts]
+    return digests, values, excerpts
+
+
+def _views(column: pa.Array) -> list[memoryview]:
+    """The texts' bytes where they lie: as a str, one huge row could take four times its size again."""
+    if not len(column):
+        return []
+    _, offsets, data = column.buffers()
+    view = memoryview(data or b"").cast("B")
+    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8)
+    return [view[start:end] for start, end in pairwise(bounds.tolist())]
+
+
+def _digests(items: Iterable[memoryview]) -> Records:
+    joined = b"".join([blake2b(item, digest_size=16).digest() for item in items])
+    return np.frombuffer(joined, "<u8").reshape(-1, 2)
+
+
+SIGN = Stage("sign", 1, sign)

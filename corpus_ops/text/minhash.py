@@ -1,0 +1,168 @@
+"""MinHash signatures of many texts at a time, in numpy.
+
+A text is cleaned up as SlimPajama does it. A shingle, of words or of characters, is then a range of bytes,
+so one running sum hashes them all. Each permutation multiplies those hashes by an odd number modulo 2^32.
+"""
+
+import hashlib
+import math
+import re
+import string
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shingle = Literal["words", "chars"]
+
+PERMUTATIONS = 128
+# 16 bits of each minimum are kept. Two different ones then agree once in 65,536, at half the disk.
+VALUE = np.dtype("<u2")
+
+_PIECE = 1 << 16
+_OVERLAP = 1 << 14
+_BATCH_BYTES = 1 << 17
+_BATCH_PIECES = 2048
+_BASE = 0x9E3779B97F4A7C15
+_MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"minhash").digest(4 * PERMUTATIONS), "<u4") | 1
+
+_SPACES = b"\t\n\x0b\x0c\r\x1c\x1d\x1e\x1f"
+_FOLD = bytes.maketrans(
+    string.ascii_uppercase.encode() + _SPACES, string.ascii_lowercase.encode() + b" " * len(_SPACES)
+)
+_PUNCTUATION = string.punctuation.encode()
+_OTHER_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words. Taken as one word, a page of
+# them would weigh less than its English footer.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]+")
+_UP_TO_LAST_SPACE = re.compile(rb".*\s", re.DOTALL)
+
+
+def signatures(
+    texts: Sequence[bytes | memoryview], shingle: Shingle, ngram: int
+) -> tuple[NDArray[np.uint16], NDArray[np.bool_]]:
+    """A row of values for each UTF-8 text, and whether it has any: one without a whole shingle has none."""
+    values = np.zeros((len(texts), PERMUTATIONS), VALUE)
+    signed = np.zeros(len(texts), np.bool_)
+    last_owner, last_minima = -1, np.zeros(PERMUTATIONS, np.uint32)
+    for owners, pieces in _batches(texts, shingle, ngram):
+        hashes, counts = _hash_shingles(pieces, shingle, ngram)
+        if not len(hashes):
+            continue
+        found, firsts = np.unique(np.array(owners)[counts > 0], return_index=True)
+        minima = _minima(hashes, (np.cumsum(counts) - counts)[counts > 0][firsts])
+        if found[0] == last_owner:
+            minima[0] = np.minimum(minima[0], last_minima)
+        last_owner, last_minima = found[-1], minima[-1]
+        values[found] = minima >> 1  # the lowest bit is always set
+        signed[found] = True
+    return values, signed
+
+
+def bands(threshold: float) -> tuple[int, int]:
+    """How many bands, of how many values: the widest that still pair 85% of texts right at the threshold."""
+    widths = range(2, PERMUTATIONS + 1)
+    width = max((w for w in widths if (1 - threshold**w) ** (PERMUTATIONS // w) <= 0.15), default=2)
+    return PERMUTATIONS // width, width
+
+
+def agreement_needed(threshold: float) -> int:
+    return math.ceil(threshold * PERMUTATIONS)
+
+
+def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Spread every bit of each value over its upper half, in place."""
+    values ^= values >> 32
+    values *= np.uint64(0xBF58476D1CE4E5B9)
+    values ^= values >> 29
+    values *= np.uint64(0x94D049BB133111EB)
+    return values
+
+
+def _batches(
+    texts: Sequence[bytes | memoryview], shingle: Shingle, ngram: int
+) -> Iterator[tuple[list[int], list[bytes]]]:
+    """Cleaned pieces and the texts they are from, few enough to stay in the processor's cache."""
+    owners: list[int] = []
+    pieces: list[bytes] = []
+    size = 0
+    for owner, text in enumerate(texts):
+        for piece in _pieces(text, shingle, ngram):
+            owners.append(owner)
+            pieces.append(piece)
+            size += len(piece)
+            if size >= _BATCH_BYTES or len(pieces) >= _BATCH_PIECES:
+                yield owners, pieces
+                owners, pieces, size = [], [], 0
+    if pieces:
+        yield owners, pieces
+
+
+def _pieces(text: bytes | memoryview, shingle: Shingle, ngram: int) -> Iterator[bytes]:
+    """A text of any size in cleaned pieces, which overlap so that no shingle is lost at a cut."""
+    start, overlap = 0, b""
+    while len(text) - start > _PIECE:
+        spaced = _UP_TO_LAST_SPACE.match(text, start, start + _PIECE)
+        end = spaced.end() if spaced else start + _PIECE
+        while text[end] & 0xC0 == 0x80:
+            end -= 1
+        piece = _clean(overlap + text[start:end], shingle)
+        yield piece
+        tail = piece[-_OVERLAP:].decode(errors="ignore")
+        tail = " ".join(tail.rsplit(None, ngram)[-ngram:]) if shingle == "words" else tail[-ngram - 1 :]
+        start, overlap = end, tail.encode() + (b" " if spaced else b"")
+    yield _clean(overlap + text[start:], shingle)
+
+
+def _clean(text: bytes, shingle: Shingle) -> bytes:
+    if not text.isascii():
+        wide = _OTHER_SPACE.sub(" ", text.decode().lower())
+        if shingle == "words":
+            wide = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", wide)
+        text = wide.encode()
+    words = text.translate(_FOLD, _PUNCTUATION).split()
+    if shingle == "words":
+        words.append(b"")  # so that the last word, too, ends in a space
+    return b" ".join(words)
+
+
+def _hash_shingles(
+    pieces: list[bytes], shingle: Shingle, ngram: int
+) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """The hashes of all shingles, and how many each piece has."""
+    data = np.frombuffer(b"".join(pieces), np.uint8)
+    is_edge = np.ones(len(data) + 1, np.bool_)
+    if shingle == "words":
+        is_edge[1:] = data == ord(" ")
+    else:
+        is_edge[:-1] = data & 0xC0 != 0x80
+    edges = np.flatnonzero(is_edge)
+    bounds = np.searchsorted(edges, np.cumsum([0, *map(len, pieces)]))
+    counts = np.maximum(np.diff(bounds) - ngram + 1, 0)
+    firsts = np.arange(counts.sum()) + np.repeat(bounds[:-1] - (np.cumsum(counts) - counts), counts)
+    starts, ends = edges[firsts], edges[firsts + ngram]
+
+    powers, inverses = _powers(max(len(data), _BATCH_BYTES).bit_length())
+    sums = np.zeros(len(data) + 1, np.uint64)
+    np.cumsum(data * powers[: len(data)], out=sums[1:])
+    hashes = mix((sums[ends] - sums[starts]) * inverses[starts])
+    # Odd, because a hash of zero would be the minimum under every multiplier.
+    return (hashes >> 32 | 1).astype(np.uint32), counts
+
+
+@cache
+def _powers(bits: int) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """The powers of the base and of its inverse, modulo 2^64."""
+    base, inverse = (np.full(1 << bits, value, np.uint64) for value in (_BASE, pow(_BASE, -1, 1 << 64)))
+    return np.cumprod(base), np.cumprod(inverse)
+
+
+def _minima(hashes: NDArray[np.uint32], starts: NDArray[np.int64]) -> NDArray[np.uint32]:
+    minima = np.empty((PERMUTATIONS, len(starts)), np.uint32)
+    permuted = np.empty_like(hashes)
+    for multiplier, row in zip(_MULTIPLIERS, minima, strict=True):
+        np.multiply(hashes, multiplier, out=permuted)
+        np.minimum.reduceat(permuted, starts, out=row)
+    return minima.T

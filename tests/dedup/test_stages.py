@@ -1,0 +1,240 @@
+import random
+import struct
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from corpus_ops.errors import DamagedError, DataError, RecipeError
+from corpus_ops.stages import dedup
+from tests.dedup.driver import FolderWork, run, sign
+from tests.dedup.samples import jaccard, prose, python_sources, redpajama, shingles, words
+
+
+@pytest.fixture
+def rng():
+    return random.Random(4)
+
+
+def chain(rng, length, step=14):
+    """Windows of 200 words that slide along one text: 0.86 to the next, 0.74 to the one after."""
+    text = words(rng, 200 + step * length)
+    return [" ".join(text[start : start + 200]) for start in range(0, step * length, step)]
+
+
+def unrelated(texts, shingle):
+    """Those that share little with any before them, with their shingles."""
+    seen, kept = set(), []
+    for text in texts:
+        found = shingles(text, shingle)
+        if len(found) > 50 and len(found & seen) < 0.5 * len(found):
+            kept.append((text, found))
+        seen |= found
+    return kept
+
+
+@pytest.mark.parametrize("shingle", ["words", "chars"])
+@pytest.mark.parametrize("sample", ["redpajama", "python"])
+def test_planted_copies_in_real_text(tmp_path, request, rng, sample, shingle):
+    texts = redpajama(request.getfixturevalue("shared")) if sample == "redpajama" else python_sources()
+    originals = unrelated([text[:1_800] for text in rng.sample(texts, 700)], shingle)
+    assert len(originals) > 500
+    copies = []
+    for text, _ in originals:
+        cut = int(len(text) * rng.choice([0.005, 0.02, 0.03, 0.04, 0.045, 0.1, 0.2, 0.25, 0.3]))
+        start = rng.choice([0, len(text) - cut, rng.randrange(len(text) - cut)])
+        copies.append(text[:start] + prose(rng, cut // 9) + text[start + cut :])
+    chunks = [[text for text, _ in originals], copies, [text for text, _ in originals[::5]] + copies[::5]]
+
+    removed = run(tmp_path, *chunks, shingle=shingle).removed
+
+    assert not [row for file, row in removed if file == 0]
+    assert sum(file == 2 for file, _ in removed) == len(chunks[2])
+    true = [
+        jaccard(found, shingles(copy, shingle)) for (_, found), copy in zip(originals, copies, strict=True)
+    ]
+    close = [row for row, value in enumerate(true, 1) if value >= 0.9]
+    assert len(close) > 100
+    assert sum(value < 0.65 for value in true) > 100
+    assert sum((1, row) in removed for row in close) >= 0.99 * len(close)
+    for (file, row), ((keeper_file, keeper_row), score) in removed.items():
+        pair = chunks[file][row - 1], chunks[keeper_file][keeper_row - 1]
+        value = jaccard(*(shingles(text, shingle) for text in pair))
+        assert value >= 0.65
+        assert score == pytest.approx(value, abs=0.15)
+
+
+def test_a_chain_does_not_collapse(tmp_path, rng):
+    texts = chain(rng, 300)
+    removed = run(tmp_path, texts).removed
+    assert 120 < len(removed) < 190
+    assert all(row - keeper_row <= 2 for (_, row), ((_, keeper_row), _) in removed.items())
+
+
+def test_a_shared_template_does_not_collapse_and_hides_no_copies(tmp_path, rng):
+    template = prose(rng, 150)
+    pages = [f"{template} {prose(rng, 50)}" for _ in range(3_000)]
+    copies = [f"{page.rsplit(' ', 9)[0]} {prose(rng, 9)}" for page in pages[-1_000:]]
+    assert jaccard(shingles(pages[0]), shingles(pages[1])) == pytest.approx(0.58, abs=0.01)
+    assert jaccard(shingles(pages[-1]), shingles(copies[-1])) == pytest.approx(0.91, abs=0.01)
+    removed = run(tmp_path, pages, copies).removed
+    assert len(removed) >= 990
+    assert all(keeper == (0, 2_000 + row) for (_, row), (keeper, _) in removed.items())
+
+
+def test_a_crowd_of_near_copies_leaves_one(tmp_path, rng):
+    text = prose(rng, 200)
+    result = run(tmp_path, [f"{text} {prose(rng, 4)}" for _ in range(2_000)])
+    assert len(result.removed) == 1_999
+    assert [cluster["size"] for cluster in result.clusters] == [2_000]
+
+
+def test_a_crowd_goes_even_if_its_first_members_go_for_another(tmp_path, rng):
+    text = words(rng, 300)
+    outsider = " ".join(text[:200])
+    first = [" ".join([*text[14:214], *words(rng, 2)]) for _ in range(40)]
+    crowd = [" ".join([*text[36:236], *words(rng, 2)]) for _ in range(2_000)]
+    assert len(run(tmp_path, [outsider, *first], crowd).removed) > 2_000
+
+
+def test_copies_of_a_dropped_document_name_the_keeper_that_stays(tmp_path, rng):
+    one, other = chain(rng, 2, step=8)
+    removed = run(tmp_path, [one], [other, other], [other.upper(), one]).removed
+    score = removed[1, 1][1]
+    assert score < 1
+    assert removed == {**dict.fromkeys([(1, 1), (1, 2), (2, 1)], ((0, 1), score)), (2, 2): ((0, 1), 1.0)}
+
+
+def test_the_keeper_is_the_earliest_that_stays(tmp_path, rng):
+    triples = [chain(rng, 3, step=15) for _ in range(60)]
+    removed = run(tmp_path, *([triple[place] for triple in triples] for place in (0, 2, 1))).removed
+    keepers = Counter(removed[2, row][0][0] for row in range(1, 61) if (2, row) in removed)
+    assert keepers[0] >= 50
+
+
+def test_exact_only_documents_go_only_as_exact_copies(tmp_path, rng):
+    one, other = chain(rng, 2, step=2)
+    removed = run(tmp_path, [one], [other, one.upper(), one, other], [other], exact={1}).removed
+    assert removed == {(1, 3): ((0, 1), 1.0), (1, 4): ((1, 1), 1.0), (2, 1): ((1, 1), 1.0)}
+    assert run(tmp_path, [one, other], [one], exact={0, 1}, partitions=2).removed == {(1, 1): ((0, 1), 1.0)}
+
+
+@pytest.mark.parametrize("shingle", ["words", "chars"])
+def test_texts_without_shingles_or_spaces_do_not_collapse(tmp_path, rng, shingle):
+    footer = prose(rng, 150)
+    han = ["".join(chr(rng.randrange(0x4E00, 0x9FA0)) for _ in range(900)) for _ in range(40)]
+    texts = ["", " ", "\n", "a + b", "a - b", "A B", "\0", *("!?." * n for n in range(1, 30)), *han[:20]]
+    texts += [f"{text} {footer}" for text in han[20:]] + [str(n) for n in range(50)]
+    removed = run(tmp_path, texts, ["a - b", "!?.", "", han[0][:-5]], shingle=shingle).removed
+    assert {gone: keeper for gone, (keeper, _) in removed.items()} == {
+        (1, 1): (0, 5),
+        (1, 2): (0, 8),
+        (1, 3): (0, 1),
+        (1, 4): (0, texts.index(han[0]) + 1),
+    }
+
+
+@pytest.mark.parametrize(("threshold", "goes"), [(0.05, 3), (0.4, 3), (0.8, 2), (1.0, 1)])
+def test_thresholds(tmp_path, rng, threshold, goes):
+    text = words(rng, 300)
+    texts = [" ".join(text[start : start + 200]) for start in (0, 0, 6, 50)]
+    assert len(run(tmp_path, [*texts, prose(rng, 200)], threshold=threshold).removed) == goes
+
+
+def test_bytes_do_not_depend_on_frames_workers_memory_or_partitions(tmp_path, rng):
+    template = prose(rng, 60)
+    texts = [f"{template} {prose(rng, rng.randint(1, 12))}" for _ in range(4_500)] + chain(rng, 300)
+    texts += rng.choices(texts, k=500)
+    rng.shuffle(texts)
+    chunks = texts[:4_500], [], texts[4_500:]
+
+    def digests(files):
+        return [file.sha256 for file in files]
+
+    plain = run(tmp_path, *chunks)
+    tight = run(tmp_path, *chunks, memory=141_000_000, workers=2, per_frame=77)
+    divided = run(tmp_path, *chunks, partitions=15)
+    assert 1_000 < len(plain.removed) < 5_000
+    assert [digests(files.values()) for files in plain.signed] == [digests(f.values()) for f in tight.signed]
+    assert digests(plain.matched) == digests(tight.matched)
+    assert plain.comparisons == tight.comparisons == divided.comparisons
+    assert digests(plain.files.values()) == digests(tight.files.values()) == digests(divided.files.values())
+
+
+def test_the_output_files(tmp_path):
+    long = "é" * 300
+    result = run(tmp_path, ["a", long], ["c"], [], ["a", *[long] * 4, "d"], row_step=10)
+    assert list(result.files) == ["clusters.json", "drop-3", "duplicates"]
+    assert Path(result.files["drop-3"].location).read_bytes() == struct.pack("<5Q", 10, 20, 30, 40, 50)
+    assert Path(result.files["duplicates"].location).read_bytes()[:28] == struct.pack(
+        "<IQIQf", 3, 10, 0, 10, 1
+    )
+    assert result.clusters == [
+        {
+            "size": 5,
+            "keeper": {"file": 0, "row": 20, "excerpt": long[:240]},
+            "examples": [{"file": 3, "row": row, "score": 1, "excerpt": long[:240]} for row in (20, 30, 40)],
+        },
+        {
+            "size": 2,
+            "keeper": {"file": 0, "row": 10, "excerpt": "a"},
+            "examples": [{"file": 3, "row": 10, "score": 1, "excerpt": "a"}],
+        },
+    ]
+
+
+def test_the_ten_largest_clusters_are_reported(tmp_path):
+    texts = [f"page {n}" for n in range(5_000)] + [f"page {4_980 + n}" for n in range(15) for _ in range(n)]
+    clusters = run(tmp_path, texts).clusters
+    assert [(c["size"], c["keeper"]["excerpt"]) for c in clusters] == [
+        (n + 1, f"page {4_980 + n}") for n in range(14, 4, -1)
+    ]
+
+
+@pytest.mark.parametrize("chunks", [[], [[]], [[], ["one"]]])
+def test_nothing_to_remove(tmp_path, chunks):
+    result = run(tmp_path, *chunks, max_loss={"s0": 0.0})
+    assert (result.removed, result.clusters) == ({}, [])
+
+
+def test_a_source_that_loses_too_much_stops_the_run(tmp_path):
+    text = "Cookies\x1b[2J\u202e help\nus\x07"
+    chunks = ["other"] * 9 + [text], [text, text, "kept"]
+    with pytest.raises(DataError) as raised:
+        run(tmp_path, *chunks, max_loss={"s0": 0.8, "s1": 0.5})
+    lines = str(raised.value).split("\n")
+    assert all(line.isprintable() for line in lines)
+    assert "2 of the 3 documents of source s1 (66.7%)" in lines[0]
+    assert lines[1] == r'  2 like s0/0.jsonl:10 "Cookies\x1b[2J\u202e help us\x07"'
+    assert lines[2].startswith("    1.00 s1/1.jsonl:1 ")
+    assert "sources.s1.max_loss to 0.67" in lines[4]
+    assert len(run(tmp_path, *chunks, max_loss={"s0": 0.8, "s1": 0.67}).removed) == 10
+
+
+def test_memory_is_checked_before_anything_is_read(tmp_path):
+    chunk = dedup.ChunkInfo(number=0, source="s", path="a", documents=931_000_000, exact=False)
+    work = FolderWork(tmp_path, {}, memory=8 * 10**9)
+    with pytest.raises(RecipeError, match=r"resources\.memory or --memory to 15967MB"):
+        dedup.RESOLVE.run(dedup.ResolveParams(threshold=0.8, chunks=[chunk], max_loss={}), work)
+    params = dedup.MatchParams(
+        threshold=0.8, partition=0, partitions=1, documents=[931_000_000], exact=[False]
+    )
+    with pytest.raises(RecipeError, match=r"resources\.memory"):
+        dedup.MATCH.run(params, work)
+
+
+def test_a_damaged_signature_is_noticed(tmp_path, rng):
+    files = sign(tmp_path, [prose(rng, 30) for _ in range(10)])
+    path = Path(files["signatures"].location)
+    data = bytearray(path.read_bytes())
+    data[500] ^= 1
+    path.write_bytes(data)
+    params = dedup.MatchParams(threshold=0.8, partition=0, partitions=1, documents=[10], exact=[False])
+    with pytest.raises(DamagedError):
+        dedup.MATCH.run(params, FolderWork(tmp_path, {name: [file] for name, file in files.items()}))
+
+
+def test_partitions_follow_the_size_of_the_corpus():
+    sizes = [0, 200_000, 2_000_000, 931_000_000]
+    assert [dedup.partitions(0.8, False, size) for size in sizes] == [1, 1, 2, 14]
+    assert [dedup.partitions(0.8, True, size) for size in sizes] == [1, 1, 1, 16]
