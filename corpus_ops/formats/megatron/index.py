@@ -183,6 +183,4 @@ def checked_ends(file: IO[bytes], header: Header, name: str) -> Iterator[NDArray
         last = int(part[-1])
         yield part
     if last != header.sequences and not header.lost_boundaries:
-        raise DataError(
-            f"{name} is damaged: its last document boundary is {last}, and it has {header.sequences} sequences."
-        )
+        raise DataError(f"{name} is damaged: its last document boundary is {last}, not {header.sequences}.")

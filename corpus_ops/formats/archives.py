@@ -1,0 +1,107 @@
+"""The members of tar, zip and lm_dataformat's .dat, in order, with every sign of a cut or damage raised.
+
+A member's bytes must be read to their end before the next member is asked for.
+"""
+
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from corpus_ops.errors import DataError
+from corpus_ops.formats.streams import Stream, chunks_of, cut_short, damaged
+
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, OverflowError)
+
+
+class Member(NamedTuple):
+    name: str
+    chunks: Iterator[bytes]
+    kind: str = "file"  # or "folder", or "link"
+    extended: bool = False  # it has more than the one classic tar header
+
+
+def tar_members(source: Stream, name: str) -> Iterator[Member]:
+    while True:
+        start = source.tell()
+        if len(head := source.peek(tarfile.BLOCKSIZE)) < tarfile.BLOCKSIZE:
+            raise cut_short(name, "without tar's end mark")
+        if not any(head):
+            zeros = source.skip_zeros()
+            if not source.peek(1):
+                return
+            # Archives joined by cat go on after an end mark, which is two blocks or more.
+            if zeros < 2 * tarfile.BLOCKSIZE:
+                raise damaged(name, f"the tar header at byte {start:,} is blank")
+            yield Member("", iter(()), "folder")
+            continue
+        # One TarFile to a member: in a longer life it keeps every header, and takes a bad one for the end.
+        try:
+            member = tarfile.TarFile(fileobj=cast(IO[bytes], source)).next()
+        except (tarfile.TarError, ValueError):
+            member = None
+        if member is None or member.size < 0:
+            raise damaged(name, f"the tar header at byte {start:,} is invalid")
+        if member.issparse():
+            raise DataError(f"{name} holds a sparse file, {member.name!r}. Pack it again without --sparse.")
+        size, where = member.size if member.isreg() else 0, f"inside {member.name!r}"
+        kind = "file" if member.isreg() else "folder" if member.isdir() else "link"
+        extended = source.tell() - start > tarfile.BLOCKSIZE or member.type == tarfile.CONTTYPE
+        yield Member(member.name, source.take(size, name, where), kind, extended)
+        source.read(-size % tarfile.BLOCKSIZE)
+
+
+def zip_members(path: Path, name: str) -> Iterator[Member]:
+    try:
+        archive = zipfile.ZipFile(path)
+    except (*_ZIP_FAULTS, NotImplementedError) as error:
+        raise DataError(
+            f"{name} is cut short or damaged: its zip directory cannot be read ({error}). "
+            "Download or copy it again."
+        ) from error
+    with archive:
+        members = archive.infolist()
+        # zipfile does not notice when a damaged entry swallows the ones after it.
+        if _promised_members(path) not in (len(members) & 0xFFFF, 0xFFFF):
+            raise damaged(name, "its zip directory lacks some members")
+        for member in members:
+            yield Member(
+                member.filename,
+                _unzip(archive, member, name),
+                "folder" if member.filename.endswith("/") else "file",
+            )
+
+
+def _promised_members(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - (1 << 16) - 22))
+        tail = file.read()
+    at = tail.rfind(b"PK\x05\x06", 0, len(tail) - 18)
+    return int.from_bytes(tail[at + 10 : at + 12], "little")
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
+    if member.flag_bits & 1:
+        raise DataError(f"{name}: {member.filename!r} needs a password. Unpack the archive first.")
+    try:
+        with archive.open(member) as file:
+            yield from chunks_of(file)
+    except NotImplementedError as error:
+        raise DataError(f"{name}: {member.filename!r} cannot be read ({error}). Unpack it first.") from error
+    except _ZIP_FAULTS as error:
+        raise damaged(name, f"{member.filename!r} cannot be unpacked ({error})") from error
+
+
+def dat_members(source: Stream, name: str) -> Iterator[Member]:
+    """Each document follows its length, in 16 digits."""
+    number = 0
+    while length := source.read(16):
+        number += 1
+        if not length.isdigit():
+            raise damaged(name, f"record {number} does not start with its length")
+        if len(length) < 16:
+            raise cut_short(name, f"inside record {number}")
+        yield Member("", source.take(int(length), name, f"inside record {number}"))

@@ -1,0 +1,152 @@
+"""Arrow columns of any type: how large each row is once decoded, and its plain and JSON forms."""
+
+import base64
+import json
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+types = pa.types
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def retyped(kind: pa.DataType, leaf: Any) -> pa.DataType:
+    """`kind` without dictionaries, and with `leaf` applied to each type that has no parts."""
+
+    def field(old: pa.Field) -> pa.Field:
+        return old.with_type(retyped(old.type, leaf))
+
+    if types.is_dictionary(kind):
+        return retyped(kind.value_type, leaf)
+    if types.is_struct(kind):
+        return pa.struct([field(each) for each in kind])
+    if types.is_map(kind):
+        return pa.map_(field(kind.key_field), field(kind.item_field), kind.keys_sorted)
+    if types.is_large_list(kind):
+        return pa.large_list(field(kind.value_field))
+    if is_list(kind):
+        return pa.list_(field(kind.value_field), getattr(kind, "list_size", -1))
+    return leaf(kind)
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """Without dictionaries and views, whose slices drag all the values along."""
+
+    def leaf(kind: pa.DataType) -> pa.DataType:
+        if types.is_string_view(kind):
+            return pa.large_string()
+        return pa.large_binary() if types.is_binary_view(kind) else kind
+
+    return pa.schema([pa.field(each.name, retyped(each.type, leaf), each.nullable) for each in schema])
+
+
+def as_bytes(column: pa.Array) -> pa.Array:
+    """Strings as binary, which may hold invalid UTF-8."""
+
+    def leaf(kind: pa.DataType) -> pa.DataType:
+        return (
+            pa.binary() if kind == pa.string() else pa.large_binary() if kind == pa.large_string() else kind
+        )
+
+    return column.cast(retyped(column.type, leaf))
+
+
+def row_sizes(column: pa.Array) -> NDArray[np.int64]:
+    kind, count = column.type, len(column)
+    sizes: NDArray[np.int64] = np.zeros(count, np.int64)
+    if not count:
+        return sizes
+    if isinstance(kind, pa.BaseExtensionType):
+        return row_sizes(column.storage)
+    if types.is_dictionary(kind):
+        if len(column.dictionary):
+            indices = column.indices.fill_null(0).to_numpy()
+            sizes = row_sizes(column.dictionary)[indices] * column.is_valid().to_numpy(zero_copy_only=False)
+    elif is_bytes(kind):
+        sizes += pc.binary_length(column).fill_null(0).to_numpy()
+    elif types.is_string_view(kind) or types.is_binary_view(kind):
+        lengths = np.frombuffer(column.buffers()[1], np.int32, 4 * count, 16 * column.offset)[::4]
+        sizes += lengths * column.is_valid().to_numpy(zero_copy_only=False)
+    elif types.is_struct(kind):
+        for child in column.flatten():
+            sizes += row_sizes(child)
+    elif is_list(kind) or types.is_map(kind):
+        if types.is_fixed_size_list(kind):
+            offsets = (np.arange(count + 1) + column.offset) * kind.list_size
+        else:
+            offsets = column.offsets.to_numpy()
+        # One more for each item, since even an empty one takes room.
+        items = row_sizes(column.values[int(offsets[0]) : int(offsets[-1])]) + 1
+        sizes += np.diff(np.concatenate(([0], np.cumsum(items)))[offsets - offsets[0]])
+    elif types.is_primitive(kind) or types.is_decimal(kind) or types.is_fixed_size_binary(kind):
+        sizes += 0 if types.is_null(kind) else (kind.bit_width + 7) // 8
+    else:
+        sizes += column.nbytes // count
+    return sizes
+
+
+def to_json(batch: pa.RecordBatch) -> list[bytes]:
+    """Each row as a compact object: binary as base64, times as ISO 8601, decimals as strings, NaN as NaN."""
+    if not batch.num_columns:
+        return [b"{}"] * int(batch.num_rows)
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_spell).encode
+    names = batch.schema.names
+    rows = zip(*map(_values, batch.columns), strict=True)
+    return [encode(dict(zip(names, row, strict=True))).encode() for row in rows]
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _has_times(kind: pa.DataType) -> bool:
+    return types.is_temporal(kind) or any(_has_times(kind.field(i).type) for i in range(kind.num_fields))
+
+
+def _values(column: pa.Array) -> list[Any]:
+    """Like to_pylist, but Arrow spells the times: Python's types hold neither nanoseconds nor every year."""
+    if types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    values: list[Any]
+    if not _has_times(kind) or types.is_interval(kind):
+        values = column.to_pylist()
+    elif types.is_timestamp(kind):
+        # A zoned time is stored in UTC.
+        texts = column.view(pa.timestamp(kind.unit)).cast(pa.string()).to_pylist()
+        values = [text and text.replace(" ", "T") + "Z" * bool(kind.tz) for text in texts]
+    elif types.is_duration(kind):
+        digits = {"s": 0, "ms": 3, "us": 6, "ns": 9}[kind.unit]
+        values = [n if n is None else _duration(n, digits) for n in column.view(pa.int64()).to_pylist()]
+    elif types.is_temporal(kind):
+        values = column.cast(pa.string()).to_pylist()
+    elif types.is_struct(kind):
+        names, rows = [each.name for each in kind], zip(*map(_values, column.flatten()), strict=True)
+        valid = column.is_valid().to_pylist()
+        values = [
+            dict(zip(names, row, strict=True)) if ok else None for row, ok in zip(rows, valid, strict=True)
+        ]
+    elif types.is_map(kind):
+        pairs = [None if each.values is None else map(_values, each.values.flatten()) for each in column]
+        values = [each and list(zip(*each, strict=True)) for each in pairs]
+    else:
+        values = [None if each.values is None else _values(each.values) for each in column]
+    return values
+
+
+def _duration(count: int, digits: int) -> str:
+    seconds, rest = divmod(abs(count), 10**digits)
+    return f"{'-' * (count < 0)}PT{seconds}{f'.{rest:0{digits}}' if rest else ''}S"

@@ -1,0 +1,104 @@
+"""Decompression that notices a cut, reads every frame, and gives its output in small parts.
+
+The libraries' file objects fall short of that: zstandard returns part of a cut file without a word,
+and bz2 and lzma stop quietly at a later stream whose header is damaged.
+"""
+
+import bz2
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import zstandard
+
+from corpus_ops.formats.streams import CHUNK, Stream, cut_short, damaged
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_SKIPPABLE = rb"[\x50-\x5f]\x2a\x4d\x18"
+_MAGIC = {
+    "zstd": re.compile(re.escape(_ZSTD) + b"|" + _SKIPPABLE),
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    "xz": re.compile(rb"\xfd7zXZ\x00"),
+}
+_INPUT = 1 << 16
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((codec for codec, magic in _MAGIC.items() if magic.match(head)), None)
+
+
+def decompress(source: Stream, codec: str, name: str) -> Iterator[bytes]:
+    readers: dict[str, Callable[[Stream, str], Iterator[bytes]]] = {
+        "zstd": partial(_zstd_frame, zstandard.ZstdDecompressor(max_window_size=1 << 31)),
+        "gzip": _gzip_member,
+        "bz2": lambda *where: _stream(bz2.BZ2Decompressor(), "a bz2 stream", *where),
+        "xz": lambda *where: _stream(lzma.LZMADecompressor(lzma.FORMAT_XZ), "an xz stream", *where),
+    }
+    while head := source.peek(10):
+        if compression_of(head) != codec:
+            raise damaged(name, f"what follows byte {source.tell():,} is not {codec} data")
+        try:
+            yield from readers[codec](source, name)
+        except (zstandard.ZstdError, zlib.error, lzma.LZMAError) as error:
+            if "allocation error" in str(error).lower() or "Error -4 " in str(error):
+                raise MemoryError(str(error)) from error
+            raise damaged(name, f"its {codec} data fails near byte {source.tell():,} ({error})") from error
+        # These two allow padding. In the others, zeros are the unwritten end of a download.
+        if codec in ("gzip", "xz") and source.skip_zeros() > 1 << 14:
+            raise damaged(name, f"it has a long run of zeros before byte {source.tell():,}")
+
+
+def _zstd_frame(context: zstandard.ZstdDecompressor, source: Stream, name: str) -> Iterator[bytes]:
+    """Feeds one block at a time: zstandard cannot limit its output, but a block gives at most 128 KiB."""
+
+    def read(size: int) -> bytes:
+        if len(data := source.read(size)) < size:
+            raise cut_short(name, "inside a zstd frame")
+        return data
+
+    header = read(4)
+    if header != _ZSTD:
+        for _ in source.take(int.from_bytes(read(4), "little"), name, "inside a zstd frame"):
+            pass
+        return
+    header += read(1)
+    header += read(zstandard.frame_header_size(header) - len(header))
+    decoder = context.decompressobj()
+    yield decoder.decompress(header)
+    last = False
+    while not last:
+        word = int.from_bytes(source.peek(3), "little")
+        last, repeats_a_byte = bool(word & 1), word >> 1 & 3 == 1
+        checksum = 4 if last and header[4] & 4 else 0
+        yield decoder.decompress(read(3 + (1 if repeats_a_byte else word >> 3) + checksum))
+    if not decoder.eof:
+        raise damaged(name, f"a zstd frame does not end at byte {source.tell():,}, where it should")
+
+
+def _gzip_member(source: Stream, name: str) -> Iterator[bytes]:
+    decoder = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    while not decoder.eof:
+        if not (data := source.peek(_INPUT)):
+            raise cut_short(name, "inside a gzip member")
+        yield decoder.decompress(data, CHUNK)
+        source.read(len(data) - len(decoder.unused_data if decoder.eof else decoder.unconsumed_tail))
+
+
+def _stream(
+    decoder: bz2.BZ2Decompressor | lzma.LZMADecompressor, what: str, source: Stream, name: str
+) -> Iterator[bytes]:
+    while not decoder.eof:
+        if not (data := source.peek(_INPUT)):
+            raise cut_short(name, f"inside {what}")
+        fed = data
+        while not decoder.eof and (fed or not decoder.needs_input):
+            try:
+                part = decoder.decompress(fed, CHUNK)
+            except OSError as error:
+                raise damaged(name, f"{what} fails near byte {source.tell():,} ({error})") from error
+            fed = b""
+            yield part
+        source.read(len(data) - len(decoder.unused_data))

@@ -1,0 +1,126 @@
+"""Parquet, a few rows at a time.
+
+pyarrow counts a batch in rows, and the footer cannot say how large rows are: a dictionary stores a
+megabyte once for a million rows. So the count follows the rows just read, under a ceiling that allows
+for the largest value in a dictionary. The memory left is that of one page, which pyarrow unpacks whole.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from corpus_ops.formats.columns import plain_schema, row_sizes
+from corpus_ops.formats.rows import BLOCK_SIZE
+from corpus_ops.formats.streams import cut_short, damaged
+
+_CEILING = 64 << 20
+_FEW = 32  # rows in a read where the next ones may be of any size
+_MANY = 4096
+
+
+class ParquetTable:
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self._name = path, name
+        with path.open("rb") as file:
+            file.seek(-4, 2)
+            if file.read() != b"PAR1":
+                raise cut_short(name, "without Parquet's footer")
+        with pq.ParquetFile(path) as file:
+            self.schema, self._footer = file.schema_arrow, file.metadata
+        if "dictionary<" in str(self.schema):
+            self._footer = _without_arrow_types(self._footer)
+        self.share = 0.0
+        self._spent = False
+
+    def release(self) -> None:
+        """Arrow's allocator keeps what a large row took, unless it is asked."""
+        if self._spent:
+            pa.default_memory_pool().release_unused()
+            self._spent = False
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        schema = plain_schema(pa.schema([self.schema.field(column) for column in columns]))
+        held: list[pa.RecordBatch] = []
+        size = done = 0
+        for batch in self._reads(columns):
+            held.append(batch)
+            size += batch.get_total_buffer_size()
+            done += batch.num_rows
+            self.share = done / max(done, self._footer.num_rows)
+            self._spent |= size > 8 * BLOCK_SIZE
+            del batch
+            if size >= BLOCK_SIZE or len(held) == 1024:
+                yield joined(held).select(columns).cast(schema)
+                size = 0
+        if held:
+            yield joined(held).select(columns).cast(schema)
+        if done != self._footer.num_rows:
+            raise damaged(self._name, f"it gave {done:,} rows, and its footer says {self._footer.num_rows:,}")
+
+    def _open(self, dictionaries: list[str] | None = None) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._path,
+            metadata=self._footer,
+            read_dictionary=dictionaries,
+            pre_buffer=False,
+            buffer_size=BLOCK_SIZE,
+            page_checksum_verification=True,
+        )
+
+    def _reads(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with self._open() as file:
+            for group in range(self._footer.num_row_groups):
+                most = self._most_rows(group, columns)
+                rows = most if most > _FEW else 1
+                for batch in file.iter_batches(rows, [group], columns, use_threads=False):
+                    fit = 2 * BLOCK_SIZE * batch.num_rows // (batch.get_total_buffer_size() + 1)
+                    rows = max(1, min(most, 2 * rows, fit))
+                    file.reader.set_batch_size(rows)
+                    yield batch
+
+    def _most_rows(self, group: int, columns: Sequence[str]) -> int:
+        footer = self._footer.row_group(group)
+        prefixes = tuple(f"{column}." for column in columns)
+        leaves = map(footer.column, range(footer.num_columns))
+        leaves_read = [leaf for leaf in leaves if f"{leaf.path_in_schema}.".startswith(prefixes)]
+        strings = [leaf for leaf in leaves_read if leaf.physical_type == "BYTE_ARRAY"]
+        # No value is larger than the column that stores it.
+        largest = sum(max(0, leaf.total_uncompressed_size) for leaf in strings)
+        if (most := _CEILING // (largest + 1)) > _FEW:
+            return int(min(most, _MANY))
+        repeats = [leaf.path_in_schema for leaf in strings if "DICTIONARY" in "".join(leaf.encodings)]
+        largest = 0
+        if repeats:
+            # Read as a dictionary, one row brings all the values.
+            with self._open(repeats) as file:
+                for batch in file.iter_batches(1, [group], repeats, use_threads=False):
+                    largest = sum(map(_largest_value, batch.columns))
+                    break
+        return max(1, min(_FEW, _CEILING // (largest + 1)))
+
+
+def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Empties the list, so that its memory goes as soon as it can."""
+    table = pa.Table.from_batches(batches)
+    batches.clear()
+    (batch,) = table.combine_chunks().to_batches()
+    return batch
+
+
+def _largest_value(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type):
+        return int(row_sizes(column.dictionary).max(initial=0))
+    if pa.types.is_struct(column.type):
+        return sum(map(_largest_value, column.flatten()))
+    return _largest_value(column.values) if hasattr(column, "values") else 0
+
+
+def _without_arrow_types(footer: pq.FileMetaData) -> pq.FileMetaData:
+    """Hides the saved Arrow schema. pyarrow would obey it, and copy a whole dictionary into every read."""
+    sink = pa.BufferOutputStream()
+    footer.write_metadata_file(sink)
+    return pq.read_metadata(
+        pa.BufferReader(sink.getvalue().to_pybytes().replace(b"ARROW:schema", b"ARROW:hidden"))
+    )

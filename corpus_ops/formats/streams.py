@@ -1,0 +1,110 @@
+"""Forward-only bytes that can be looked at before they are read, so that content can decide the format."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import IO
+
+from corpus_ops.errors import DataError
+
+CHUNK = 1 << 18
+_IN_MEMORY = 32 << 20
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK), b"")
+
+
+def cut_short(name: str, where: str) -> DataError:
+    return DataError(f"{name} is cut short: it ends {where}. Download or copy it again.")
+
+
+def damaged(name: str, cause: object) -> DataError:
+    return DataError(f"{name} is damaged: {str(cause).strip().rstrip('.')}. Download or copy it again.")
+
+
+class Stream:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._held = b""
+        self._at = 0  # in `_held`
+        self._passed = 0
+
+    def peek(self, size: int) -> bytes:
+        """Fewer than `size` bytes only at the end."""
+        missing = self._at + size - len(self._held)
+        if missing > 0:
+            parts = [self._held[self._at :]]
+            while missing > 0 and (chunk := next(self._chunks, b"")):
+                parts.append(chunk)
+                missing -= len(chunk)
+            self._held, self._at = b"".join(parts), 0
+        return self._held[self._at : self._at + size]
+
+    def read(self, size: int) -> bytes:
+        data = self.peek(size)
+        self._at += len(data)
+        self._passed += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._passed
+
+    def take(self, size: int, name: str, where: str) -> Iterator[bytes]:
+        """Exactly `size` bytes, in chunks."""
+        while size > 0:
+            if not (data := self.read(min(size, CHUNK))):
+                raise cut_short(name, where)
+            size -= len(data)
+            yield data
+
+    def skip_zeros(self) -> int:
+        start = self._passed
+        while self.peek(1) == b"\0":
+            head = self.peek(1 << 14)
+            self.read(len(head) - len(head.lstrip(b"\0")))
+        return self._passed - start
+
+    def __iter__(self) -> Iterator[bytes]:
+        """All that is left."""
+        if rest := self.read(len(self._held) - self._at):
+            yield rest
+        self._held, self._at = b"", 0
+        for chunk in self._chunks:
+            self._passed += len(chunk)
+            yield chunk
+
+
+class Gathered(ExitStack):
+    """Bytes that will be joined. A great many wait on disk, so a row past the limit never fills memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.size = 0
+        self._parts: list[bytes | memoryview] = []
+        self._file: IO[bytes] | None = None
+
+    def add(self, part: bytes | memoryview) -> None:
+        self.size += len(part)
+        self._parts.append(part)
+        if self.size > _IN_MEMORY:
+            self._file = self._file or self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._file.writelines(self._parts)
+            self._parts.clear()
+
+    def head(self, size: int) -> bytes:
+        """For an error's message: nothing may be added afterwards."""
+        if self._file:
+            self._file.seek(0)
+            return self._file.read(size)
+        return b"".join(self._parts)[:size]
+
+    def take(self) -> bytes:
+        if self._file:
+            self._file.seek(0)
+            data = self._file.read(self.size)
+            self.close()
+        else:
+            data = b"".join(self._parts)
+        self.size, self._parts, self._file = 0, [], None
+        return data

@@ -1,0 +1,140 @@
+"""Parquet and Arrow files, in batches of about BLOCK_SIZE decoded bytes."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from corpus_ops.errors import DataError
+from corpus_ops.formats import sniff
+from corpus_ops.formats.columns import as_bytes, is_bytes, plain_schema, row_sizes, to_json
+from corpus_ops.formats.parquet import ParquetTable, joined
+from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed, printable
+from corpus_ops.formats.streams import cut_short, damaged
+
+__all__ = ["Table", "read_table", "to_json"]
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_WINDOW = 1 << 16
+
+
+def read_table(path: Path, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Dictionaries come decoded. Those of `columns` that the file lacks are absent."""
+    yield from Table(path, name).batches(columns)
+
+
+class Table:
+    def __init__(self, path: Path, name: str) -> None:
+        self._name = name
+        with path.open("rb") as file:
+            head = file.read(sniff.HEAD)
+        if not head:
+            raise DataError(f"{name} is empty (0 bytes). Download or copy it again, or leave it out.")
+        if (container := sniff.container_of(head, name)) not in ("parquet", "arrow"):
+            sniff.refuse_impostors(head, name, ReadOptions())
+            raise DataError(f"{name} is neither Parquet nor Arrow; it starts with {head[:12]!r}.")
+        with _faults(name):
+            self._file = ParquetTable(path, name) if container == "parquet" else _ArrowTable(path, name)
+            self.schema = plain_schema(self._file.schema)
+
+    @property
+    def share(self) -> float:
+        """How much of the file has been read."""
+        return self._file.share
+
+    def batches(
+        self, columns: Sequence[str] | None, limit: ReadOptions | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Each ends with the row that fills it, wherever the file's own groups end."""
+        names = self.schema.names
+        wanted = (
+            names if columns is None else [column for column in dict.fromkeys(columns) if column in names]
+        )
+        if twice := {column for column in wanted if names.count(column) > 1}:
+            raise DataError(f"{self._name} has several columns named {listed(sorted(twice))}. Rename them.")
+        with _faults(self._name):
+            # Without any column, one is still needed to count the rows.
+            for batch in self._recut(wanted or names[:1], limit):
+                yield batch.select(wanted)
+
+    def _recut(self, columns: Sequence[str], limit: ReadOptions | None) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema([self.schema.field(column) for column in columns])
+        held: list[pa.RecordBatch] = []
+        size = done = 0
+        for batch in self._file.batches(columns):
+            sizes = sum(map(row_sizes, batch.columns), np.zeros(batch.num_rows, np.int64))
+            if limit and (large := sizes > limit.max_row_size).any():
+                raise limit.too_large(self._name, done + int(np.argmax(large)) + 1)
+            done += batch.num_rows
+            ends = np.concatenate(([0], np.cumsum(sizes + 8)))
+            start = 0
+            while start < batch.num_rows:
+                stop = min(batch.num_rows, int(np.searchsorted(ends, ends[start] + BLOCK_SIZE - size)))
+                held.append(batch[start:stop].cast(schema))
+                size += int(ends[stop] - ends[start])
+                start = stop
+                if size >= BLOCK_SIZE:
+                    yield joined(held)
+                    self._file.release()
+                    size = 0
+        if held:
+            yield joined(held)
+
+
+class _ArrowTable:
+    """Mapped rather than read, since one batch may be the whole file."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._name = name
+        with path.open("rb") as file:
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._source = pa.BufferReader(pa.py_buffer(self._map))
+        self._is_stream = self._map[:6] != b"ARROW1"
+        # pyarrow takes a stream that is cut between two batches for a whole one.
+        if not self._map[-8:].endswith(_END_OF_STREAM if self._is_stream else b"ARROW1"):
+            raise cut_short(name, "without Arrow's end mark")
+        self._reader = (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(self._source)
+        self.schema = self._reader.schema
+        self.share = 0.0
+
+    def release(self) -> None:
+        """Pages that have been read would otherwise count as our memory."""
+        self._map.madvise(mmap.MADV_DONTNEED)
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        count = 0 if self._is_stream else self._reader.num_record_batches
+        whole = self._reader if self._is_stream else map(self._reader.get_batch, range(count))
+        for number, batch in enumerate(whole, 1):
+            self.share = number / count if count else self._source.tell() / len(self._map)
+            batch = batch.select(columns)
+            batch.validate()
+            for start in range(0, batch.num_rows, _WINDOW):
+                window = batch.slice(start, _WINDOW)
+                # Offsets are followed blindly later. Invalid UTF-8 is only its own row's fault.
+                for column in window.columns:
+                    (as_bytes(column) if is_bytes(column.type) else column).validate(full=True)
+                yield window
+        if self._is_stream and self._source.tell() < len(self._map):
+            raise damaged(
+                self._name, f"more follows the end of its Arrow stream, at byte {self._source.tell():,}"
+            )
+
+
+@contextmanager
+def _faults(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if getattr(error, "errno", None):
+            raise  # the disk's fault, not the file's
+        if "bad_alloc" in str(error):
+            raise MemoryError(str(error)) from error
+        cause = printable(str(error).strip()[:200])
+        if isinstance(error, pa.ArrowNotImplementedError):
+            raise DataError(f"{name} uses a feature that cannot be read ({cause}). Write it anew.") from error
+        raise damaged(name, cause) from error
