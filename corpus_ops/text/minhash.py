@@ -32,6 +32,7 @@ _SPACES = b"\t\n\x0b\x0c\r\x1c\x1d\x1e\x1f"
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + _SPACES, string.ascii_lowercase.encode() + b" " * len(_SPACES)
 )
+_ASCII = bytes(range(128))
 _PUNCTUATION = string.punctuation.encode()
 _OTHER_SPACE = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words. Taken as one word, a page of
@@ -110,46 +111,66 @@ def _pieces(text: bytes | memoryview, shingle: Shingle, ngram: int) -> Iterator[
             end -= 1
         piece = _clean(overlap + text[start:end], shingle)
         yield piece
-        tail = piece[-_OVERLAP:].decode(errors="ignore")
-        tail = " ".join(tail.rsplit(None, ngram)[-ngram:]) if shingle == "words" else tail[-ngram - 1 :]
+        words = piece[-_OVERLAP:].decode(errors="ignore").rsplit(None, ngram)[-ngram:]
+        tail = " ".join(words) if shingle == "words" else " ".join(words)[-ngram - 1 :]
         start, overlap = end, tail.encode() + (b" " if spaced else b"")
     yield _clean(overlap + text[start:], shingle)
 
 
 def _clean(text: bytes, shingle: Shingle) -> bytes:
+    """All of the clean-up but for runs of spaces, which are quicker to close up for a whole batch."""
     if not text.isascii():
-        wide = _OTHER_SPACE.sub(" ", text.decode().lower())
-        if shingle == "words":
-            wide = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", wide)
-        text = wide.encode()
-    words = text.translate(_FOLD, _PUNCTUATION).split()
-    if shingle == "words":
-        words.append(b"")  # so that the last word, too, ends in a space
-    return b" ".join(words)
+        # Most texts have few other characters, and those tell which of the slow steps are needed.
+        others = text.translate(None, _ASCII).decode()
+        if others.lower() != others:
+            text = text.decode().lower().encode()
+        for space in set(_OTHER_SPACE.findall(others)):
+            text = text.replace(space.encode(), b" ")
+        if shingle == "words" and _UNSPACED.search(others):
+            text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text.decode()).encode()
+    text = text.translate(_FOLD, _PUNCTUATION).strip()
+    # The last word, too, ends in a space.
+    return text + b" " if text and shingle == "words" else text
+
+
+def _close_up(pieces: list[bytes]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The pieces end to end with single spaces, and their bounds."""
+    data = np.frombuffer(b"".join(pieces), np.uint8)
+    bounds = np.cumsum([0, *map(len, pieces)])
+    is_space = data == ord(" ")
+    is_extra = np.zeros(len(data), np.bool_)
+    is_extra[1:] = is_space[1:] & is_space[:-1]
+    return data[~is_extra], bounds - np.searchsorted(np.flatnonzero(is_extra), bounds)
 
 
 def _hash_shingles(
     pieces: list[bytes], shingle: Shingle, ngram: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
     """The hashes of all shingles, and how many each piece has."""
-    data = np.frombuffer(b"".join(pieces), np.uint8)
+    data, bounds = _close_up(pieces)
     is_edge = np.ones(len(data) + 1, np.bool_)
     if shingle == "words":
         is_edge[1:] = data == ord(" ")
     else:
         is_edge[:-1] = data & 0xC0 != 0x80
     edges = np.flatnonzero(is_edge)
-    bounds = np.searchsorted(edges, np.cumsum([0, *map(len, pieces)]))
-    counts = np.maximum(np.diff(bounds) - ngram + 1, 0)
-    firsts = np.arange(counts.sum()) + np.repeat(bounds[:-1] - (np.cumsum(counts) - counts), counts)
-    starts, ends = edges[firsts], edges[firsts + ngram]
-
     powers, inverses = _powers(max(len(data), _BATCH_BYTES).bit_length())
     sums = np.zeros(len(data) + 1, np.uint64)
-    np.cumsum(data * powers[: len(data)], out=sums[1:])
-    hashes = mix((sums[ends] - sums[starts]) * inverses[starts])
+    np.multiply(data, powers[: len(data)], out=sums[1:])
+    sums = np.cumsum(sums, out=sums).take(edges)
+    hashes = sums[ngram:] - sums[:-ngram]
+    hashes *= inverses.take(edges[:-ngram])
+
+    # Shingles that reach into the next piece are left out.
+    units = np.diff(np.searchsorted(edges, bounds))
+    counts = np.maximum(units - ngram + 1, 0)
+    is_whole = np.repeat(
+        np.tile([True, False], len(pieces)), np.column_stack([counts, units - counts]).ravel()
+    )
+    found = (mix(hashes) >> 32).astype(np.uint32)[is_whole[: len(hashes)]]
     # Odd, because a hash of zero would be the minimum under every multiplier.
-    return (hashes >> 32 | 1).astype(np.uint32), counts
+    found |= 1
+    return found, counts
 
 
 @cache

@@ -59,6 +59,7 @@ def test_other_shapes_are_refused(tmp_path, saved):
         load(tmp_path, pickle.dumps(saved))
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("protocol", [0, 2, 4])
 def test_a_cut_file_is_refused_and_a_damaged_one_raises_nothing_else(tmp_path, protocol):
     data = pickle.dumps(defaultdict(set, {"a.jsonl": {1, 300, 70_000}, "b": {2}}), protocol)

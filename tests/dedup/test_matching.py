@@ -39,7 +39,8 @@ def members(sizes, share):
 
 def compare(blocks):
     found = list(buckets.compare(blocks, 103))
-    return np.unique(np.concatenate([links["key"] for links, _ in found])), sum(count for _, count in found)
+    keys = np.sort(np.concatenate([links["key"] for links, _ in found]))
+    return keys[np.diff(keys, prepend=0) > 0], sum(count for _, count in found)
 
 
 def test_a_small_bucket_is_compared_pair_by_pair():
@@ -64,12 +65,16 @@ def test_where_blocks_are_cut_does_not_change_the_comparisons():
         assert comparisons == whole[1]
 
 
-def test_a_bucket_of_100_000_does_not_go_quadratic(tmp_path):
-    # At this threshold there are four bands, and most of these texts agree on each.
-    template = " ".join(f"w{n}" for n in range(100))
+def test_a_bucket_of_100_000_does_not_go_quadratic():
+    links, comparisons = compare(np.array_split(members([100_000], 0.99), 9))
+    assert len(links) <= comparisons <= 13 * 100_000
+    assert np.count_nonzero(links & 0xFFFFFFFF == 0) == 99_999
+
+
+@pytest.mark.scale
+def test_150_000_near_copies_leave_one(tmp_path):
+    template = " ".join(f"w{n}" for n in range(50))
     texts = [f"{template} {n}" for n in range(150_000)]
-    result = run(tmp_path, texts, threshold=0.97, ngram=1, per_frame=5_000)
-    assert 4 * 100_000 < result.comparisons <= 4 * 16 * len(texts)
-    assert result.links <= result.comparisons
-    assert result.clusters[0]["size"] > 100_000
-    assert len(result.removed) > 0.97 * len(texts)
+    result = run(tmp_path, texts, per_frame=5_000, memory=250_000_000)
+    assert 14 * 100_000 < result.comparisons <= 14 * 16 * len(texts)
+    assert len(result.removed) == len(texts) - 1

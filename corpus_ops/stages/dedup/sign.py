@@ -60,7 +60,7 @@ def _frames(work: Work) -> Iterator[bytes]:
 
 
 def _sign_frame(params: SignParams, frame: bytes) -> tuple[Records, Records, list[str]]:
-    batch = shards.decode(frame)
+    batch: pa.RecordBatch = shards.decode(frame)
     texts = _views(batch["text"])
     digests = np.zeros(len(texts), DIGEST)
     digests["row"] = np.from_dlpack(batch["row"])
