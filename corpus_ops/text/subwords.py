@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from corpus_ops.text.tokenizer import TokenizerSpec, compiled
@@ -26,12 +27,13 @@ _BEFORE_SPACE_OR_SIGN = re.compile(r"\S(?=\s)|[^\W\d_](?=[^\w'])|\d(?=[^\w'])")
 
 class Subwords:
     def __init__(self, spec: TokenizerSpec) -> None:
-        self._tokenizer = compiled(spec.json)
         self._dtype = np.dtype(spec.facts.dtype)
         self._specials_are_text = spec.facts.special_tokens == "text"
+        hide = self._specials_are_text and spec.facts.kind in ("unigram", "wordlevel")
+        self._tokenizer = compiled(_without_specials(spec.json) if hide else spec.json)
         self._word_end = _BEFORE_SPACE_OR_SIGN if spec.facts.kind == "bpe" else _BEFORE_SPACE
         # This splitter counts from the start of the text, so that no cut is safe.
-        self._cuttable = "FixedLength" not in spec.json.decode()
+        self._cuttable = b'"type":"FixedLength"' not in spec.json
 
     def encode(self, documents: Iterable[list[str]]) -> tuple[NDArray[np.integer], NDArray[np.int64]]:
         """The ids of all the documents' sentences, back to back, and the length of each sentence."""
@@ -63,3 +65,22 @@ class Subwords:
                     start, discard = cut - _CONTEXT, len(before)
                     break
         yield self._ids(text[start:])[discard:]
+
+
+def _without_specials(json: bytes) -> bytes:
+    """Special tokens renamed so that no text spells them: these models find them in their vocabulary."""
+    found = orjson.loads(json)
+    model = found["model"]
+    names = {}
+    for token in found.get("added_tokens") or ():
+        if token["special"]:
+            names[token["content"]] = hidden = f"\0 ▁{token['id']}\uffff"
+            token["content"] = hidden
+            token["normalized"] = False
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {names.get(word, word): number for word, number in model["vocab"].items()}
+        model["unk_token"] = names.get(model.get("unk_token"), model.get("unk_token"))
+    else:
+        for entry in model["vocab"]:
+            entry[0] = names.get(entry[0], entry[0])
+    return orjson.dumps(found)

@@ -1,0 +1,151 @@
+"""What the benchmarks share: environments for peers, and measuring a whole tree of processes."""
+
+import contextlib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build" / "bench"
+CORPUS_OPS = Path(sys.executable).with_name("corpus-ops")
+
+_SAMPLE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Measurement:
+    cpu: float  # seconds, user and system, of the process and all that it waited for
+    wall: float
+    memory: int  # bytes: the peak of the tree's summed resident sets, so shared pages count in each
+    largest: int  # bytes: the peak of the largest single process
+    parent_cpu: float  # seconds, of the first process alone
+    output: str = ""
+
+
+def environment(name: str, requirements: Sequence[str], under: Path = BUILD) -> Path:
+    """The Python of a virtual environment with these packages, built on first use."""
+    folder = under / "env" / name
+    python, stamp, wanted = folder / "bin" / "python", folder / "requirements.txt", "\n".join(requirements)
+    if python.exists() and stamp.is_file() and stamp.read_text() == wanted:
+        return python
+    print(f"installing {', '.join(requirements)}", file=sys.stderr)
+    shutil.rmtree(folder, ignore_errors=True)
+    if uv := shutil.which("uv", path=Path(sys.executable).parent):
+        subprocess.run([uv, "venv", "-q", "--no-project", "--python", sys.executable, folder], check=True)
+        install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", str(python)]
+    else:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        install = [str(python), "-m", "pip", "install", "-q"]
+    subprocess.run([*install, *requirements], check=True, cwd=folder)
+    stamp.write_text(wanted)
+    return python
+
+
+def measure(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Measurement:
+    """Run a command to its end, start-up included. A failure ends the benchmark."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env={**os.environ, **(env or {})})
+        watch = _Watch(psutil.Process(process.pid))
+        watch.start()
+        if hasattr(os, "waitid"):
+            # Without reaping it, so that its own final CPU time can still be read.
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            watch.sample()
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
+        watch.stopped.set()
+        watch.join()
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+        output.seek(0)
+        cpu = usage.ru_utime + usage.ru_stime
+        return Measurement(cpu, wall, watch.memory, watch.largest, watch.parent_cpu, output.read())
+
+
+def median(runs: Sequence[Measurement]) -> Measurement:
+    """The median of each figure on its own, with the last run's output."""
+    return Measurement(
+        cpu=statistics.median(run.cpu for run in runs),
+        wall=statistics.median(run.wall for run in runs),
+        memory=int(statistics.median(run.memory for run in runs)),
+        largest=int(statistics.median(run.largest for run in runs)),
+        parent_cpu=statistics.median(run.parent_cpu for run in runs),
+        output=runs[-1].output,
+    )
+
+
+def medians(contenders: Mapping[str, Callable[[], Measurement]], repeats: int) -> dict[str, Measurement]:
+    """Contenders take turns, so that a slow spell of the machine falls on them all."""
+    runs: dict[str, list[Measurement]] = {name: [] for name in contenders}
+    for turn in range(repeats):
+        for name, run in contenders.items():
+            runs[name].append(found := run())
+            print(
+                f"{turn + 1}/{repeats} {name}: {found.cpu:.2f} s CPU, {found.wall:.2f} s wall, "
+                f"{found.memory / 1e6:.0f} MB",
+                file=sys.stderr,
+            )
+    return {name: median(found) for name, found in runs.items()}
+
+
+def replace_section(page: Path, name: str, text: str) -> None:
+    """Put text between a page's `<!-- NAME:start -->` and `<!-- NAME:end -->`."""
+    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+    head, _, rest = page.read_text().partition(start)
+    if end not in rest:
+        raise SystemExit(f"{page} has no {start} and {end}")
+    page.write_text(f"{head}{start}\n{text.strip()}\n{end}{rest.partition(end)[2]}")
+
+
+class _Watch(threading.Thread):
+    """Samples memory. The kernel's figure for a child starts at that of the process that launched it."""
+
+    def __init__(self, root: psutil.Process) -> None:
+        super().__init__(daemon=True)
+        self._root = root
+        self._tree = [root]
+        self.stopped = threading.Event()
+        self.memory = self.largest = 0
+        self.parent_cpu = 0.0
+
+    def run(self) -> None:
+        turn = 0
+        while not self.stopped.wait(_SAMPLE_SECONDS):
+            # Finding the children reads all of /proc, which would take CPU from what is measured.
+            if (turn := turn + 1) % 5 == 0:
+                with contextlib.suppress(psutil.Error):
+                    self._tree = [self._root, *self._root.children(recursive=True)]
+            self.sample()
+
+    def sample(self) -> None:
+        total = 0
+        for process in self._tree:
+            with contextlib.suppress(psutil.Error, OSError):
+                resident = process.memory_info().rss
+                total += resident
+                self.largest = max(self.largest, resident, _high_water(process.pid))
+        self.memory = max(self.memory, total, self.largest)
+        with contextlib.suppress(psutil.Error):
+            times = self._root.cpu_times()
+            self.parent_cpu = max(self.parent_cpu, times.user + times.system)
+
+
+def _high_water(pid: int) -> int:
+    """Linux keeps each process's peak, which catches one that falls between two samples."""
+    if sys.platform != "linux":
+        return 0
+    _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+    return int(rest.split()[0]) * 1024 if found else 0

@@ -1,0 +1,51 @@
+"""Folders and prefixes to one pair."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from corpus_ops.dropin.outputs import create_pairs
+from corpus_ops.errors import DataError, RecipeError
+from corpus_ops.formats.megatron import PairInfo, local_pair, merge_pairs
+from corpus_ops.sources.patterns import natural
+
+_SUFFIXES = (".bin", ".idx")
+
+
+def merge(inputs: Sequence[str], output_prefix: str, warn: Callable[[str], None]) -> PairInfo:
+    output = _identity(output_prefix)
+    stems: list[str] = []
+    for given in inputs:
+        if Path(given).is_dir() and not Path(f"{given}.idx").is_file():
+            stems += _in_folder(Path(given), output, warn)
+            continue
+        named = given.endswith(_SUFFIXES) and not Path(f"{given}.idx").exists()
+        stem = given[:-4] if named else given
+        if _identity(stem) == output:
+            raise RecipeError(f"{stem} is both an input and the output. Choose another --output-prefix.")
+        # A shell's `part*` names both files of each pair.
+        if not (named and given.endswith(".idx") and f"{stem}.bin" in inputs):
+            stems.append(stem)
+    pairs = [local_pair(stem) for stem in stems]
+    with create_pairs([output_prefix]) as [(bin, idx)]:
+        return merge_pairs(pairs, bin, idx, Path(output_prefix).parent)
+
+
+def _identity(stem: str) -> Path:
+    return Path(f"{stem}.idx").resolve()
+
+
+def _in_folder(folder: Path, output: Path, warn: Callable[[str], None]) -> list[str]:
+    """In the order of merge_datasets.py, which sorts names as text. An earlier output is left out."""
+    try:
+        files = [path for path in folder.iterdir() if path.suffix in _SUFFIXES and path.name[0] != "."]
+    except OSError as error:
+        raise DataError(f"cannot read {folder}: {error.strerror}. Check its permissions.") from error
+    stems = sorted(stem for stem in {str(path)[:-4] for path in files} if _identity(stem) != output)
+    if not stems:
+        raise DataError(f"{folder} holds no .bin/.idx pairs. Correct --input.")
+    if stems != sorted(stems, key=natural):
+        warn(
+            f"the pairs in {folder} are merged in text order (10 before 2), as merge_datasets.py does. "
+            "For another order, list the prefixes after --input."
+        )
+    return stems
