@@ -4,11 +4,11 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 import requests
 import urllib3
-from requests.auth import AuthBase
+from requests.auth import AuthBase, HTTPBasicAuth
 
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.sources.retry import BUSY, Transient, busy, stall_timeout
@@ -100,10 +100,10 @@ def _follow(method: str, url: str, headers: dict[str, str]) -> requests.Response
     raise DataError(f"{redact(url)} redirects more than {MAX_REDIRECTS} times. Use the file's own URL.")
 
 
-def _credentials(url: str) -> AuthBase | tuple[bytes, bytes] | None:
+def _credentials(url: str) -> AuthBase | None:
     parts = urlsplit(url)
     if parts.username or parts.password:
-        return unquote(parts.username or "").encode(), unquote(parts.password or "").encode()
+        return HTTPBasicAuth(unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or ""))
     if origin_of(url) == origin_of(hub_endpoint()) and (token := hub_token()):
         return _Bearer(token)
     return None

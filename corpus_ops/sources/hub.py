@@ -165,6 +165,6 @@ def _refusal(error: errors.HfHubHTTPError, what: str, revision: str) -> Exceptio
         return DataError(f"{what} has been disabled on the Hub. Point the url at another copy.")
     if isinstance(error, errors.RepositoryNotFoundError):
         return DataError(
-            f"{what} does not exist, or is private. Correct the name, or set HF_TOKEN to a token that reads it."
+            f"{what} does not exist, or is private. Correct the name, or set HF_TOKEN to one that reads it."
         )
     return DataError(f"{redact(hub_endpoint())} answers {status} for {what}. Check HF_TOKEN and HF_ENDPOINT.")

@@ -138,16 +138,17 @@ def _by_path(
 def _include(
     entries: dict[str, Entry], ignored: list[str], patterns: Sequence[str]
 ) -> tuple[dict[str, Entry], list[str]]:
-    globs = [Glob(segments(name)) for pattern in patterns for name in expand_braces(pattern)]
+    globs = {text: [Glob(segments(name)) for name in expand_braces(text)] for text in patterns}
 
-    def included(path: str) -> bool:
-        return any(glob.matches(path) for glob in globs)
+    def included(path: str, texts: Sequence[str] = patterns) -> bool:
+        return any(glob.matches(path) for text in texts for glob in globs[text])
 
     kept = {path: entry for path, entry in entries.items() if included(path)}
-    if not kept:
+    # Each by itself, or a mistyped pattern would hide behind the others.
+    if idle := [text for text in patterns if not any(included(path, [text]) for path in kept)]:
         examples = list({path.rpartition("/")[0]: path for path in entries}.values())[:5]
         raise DataError(
-            f"{', '.join(patterns)} matches none of the {len(entries):,} files, which have paths like "
+            f"{idle[0]} matches none of the {len(entries):,} files, which have paths like "
             f"{', '.join(examples)}. Correct the pattern."
         )
     return kept, [path for path in ignored if included(path)]

@@ -158,7 +158,7 @@ def _is_encoded(response: requests.Response, file: SourceFile) -> bool:
         return True
     if encoding in ("br", "zstd", "compress"):
         raise DataError(
-            f"{file.identity} is sent with the Content-Encoding {encoding}, which was not asked for and cannot "
-            "be decoded here. Use another server, or a local copy."
+            f"{file.identity} is sent with the Content-Encoding {encoding}, which was not asked for and "
+            "cannot be decoded here. Use another server, or a local copy."
         )
     return False  # "identity", or a stray label such as "utf-8"

@@ -27,7 +27,7 @@ class S3:
 
 
 @contextmanager
-def serve_s3(bucket="corpus"):
+def serve_s3(bucket="corpus", page_size=1000):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -44,7 +44,8 @@ def serve_s3(bucket="corpus"):
     }
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env={**os.environ, **env}, **quiet) as process:
+    own = {**os.environ, **env, "MOTO_S3_DEFAULT_MAX_KEYS": str(page_size)}
+    with subprocess.Popen(command, env=own, **quiet) as process:
         try:
             _wait_for(port, process)
             client = boto3.session.Session().client(
