@@ -40,7 +40,7 @@ def tar_members(source: Stream, name: str) -> Iterator[Member]:
             continue
         # One TarFile to a member: in a longer life it keeps every header, and takes a bad one for the end.
         try:
-            member = tarfile.TarFile(fileobj=cast(IO[bytes], source)).next()
+            member = tarfile.TarFile(fileobj=cast(IO[bytes], source)).firstmember  # type: ignore[attr-defined]
         except (tarfile.TarError, ValueError):
             member = None
         if member is None or member.size < 0:

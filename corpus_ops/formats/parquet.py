@@ -81,24 +81,30 @@ class ParquetTable:
                     yield batch
 
     def _most_rows(self, group: int, columns: Sequence[str]) -> int:
-        footer = self._footer.row_group(group)
-        prefixes = tuple(f"{column}." for column in columns)
-        leaves = map(footer.column, range(footer.num_columns))
-        leaves_read = [leaf for leaf in leaves if f"{leaf.path_in_schema}.".startswith(prefixes)]
-        strings = [leaf for leaf in leaves_read if leaf.physical_type == "BYTE_ARRAY"]
-        # No value is larger than the column that stores it.
-        largest = sum(max(0, leaf.total_uncompressed_size) for leaf in strings)
-        if (most := _CEILING // (largest + 1)) > _FEW:
+        # No value is larger than the group that stores it. The sizes of its columns would say more, but
+        # asking pyarrow for them aborts the process if the footer is damaged.
+        stored = self._footer.row_group(group).total_byte_size
+        if stored > 0 and (most := _CEILING // stored) > _FEW:
             return int(min(most, _MANY))
-        repeats = [leaf.path_in_schema for leaf in strings if "DICTIONARY" in "".join(leaf.encodings)]
-        largest = 0
-        if repeats:
-            # Read as a dictionary, one row brings all the values.
-            with self._open(repeats) as file:
-                for batch in file.iter_batches(1, [group], repeats, use_threads=False):
-                    largest = sum(map(_largest_value, batch.columns))
-                    break
+        prefixes = tuple(f"{column}." for column in columns)
+        leaves = map(self._footer.schema.column, range(self._footer.num_columns))
+        strings = [
+            leaf.path
+            for leaf in leaves
+            if leaf.physical_type == "BYTE_ARRAY" and f"{leaf.path}.".startswith(prefixes)
+        ]
+        largest = sum(self._largest_repeat(group, leaf) for leaf in strings)
         return max(1, min(_FEW, _CEILING // (largest + 1)))
+
+    def _largest_repeat(self, group: int, leaf: str) -> int:
+        """Read as a dictionary, one row brings all the values that the column may repeat."""
+        try:
+            with self._open([leaf]) as file:
+                for batch in file.iter_batches(1, [group], [leaf], use_threads=False):
+                    return sum(map(_largest_value, batch.columns))
+        except (OSError, pa.ArrowNotImplementedError):
+            pass  # The delta encodings cannot be read this way. Damage will show in the real read.
+        return 0
 
 
 def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
