@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 import requests
@@ -83,9 +84,8 @@ def _follow(method: str, url: str, headers: dict[str, str]) -> requests.Response
     here, auth = url, credentials
     for _ in range(MAX_REDIRECTS + 1):
         try:
-            response = _session().request(
-                method, here, headers=headers, auth=auth, timeout=timeout, stream=True, allow_redirects=False
-            )
+            prepared = _session().prepare_request(requests.Request(method, here, headers, auth=auth))
+            response = _session().send(prepared, timeout=timeout, allow_redirects=False, **_settings(here))
             if not response.is_redirect:
                 return response
             with response:
@@ -112,9 +112,18 @@ def _credentials(url: str) -> AuthBase | None:
 def _session() -> requests.Session:
     """One for each thread, kept so that small files share a connection. A forked child opens its own."""
     if getattr(_local, "pid", None) != os.getpid():
-        _local.pid, _local.session = os.getpid(), requests.Session()
+        _local.pid, _local.session, _local.settings = os.getpid(), requests.Session(), {}
     session: requests.Session = _local.session
     return session
+
+
+def _settings(url: str) -> dict[str, Any]:
+    """Proxies and certificates. Looking them up for each request is half the cost of a small file."""
+    origin = origin_of(url)
+    if origin not in _local.settings:
+        _local.settings[origin] = _session().merge_environment_settings(url, {}, True, None, None)
+    settings: dict[str, Any] = _local.settings[origin]
+    return settings
 
 
 def _drain(response: requests.Response) -> None:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import stat
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -76,6 +77,8 @@ def _existing(pattern: str) -> tuple[Path, Location]:
             (there / name).lstat()
         except (FileNotFoundError, NotADirectoryError):
             return there, path.parts[i:]
+        except UnicodeEncodeError:
+            raise _bad_name(str(path)) from None
         except (OSError, ValueError) as error:
             if "{" in name and isinstance(error, OSError):  # a long list of names is too long for one
                 return there, path.parts[i:]
@@ -115,7 +118,7 @@ def _entry(location: Location) -> Entry:
     try:
         path.encode()
     except UnicodeEncodeError:
-        raise DataError(f"the name {os.fsencode(path)!r} is not UTF-8. Rename the file.") from None
+        raise _bad_name(path) from None
     return Entry(location, path, path, False, _pin)
 
 
@@ -157,3 +160,9 @@ def _sha256(path: str, stamp: str) -> str:
 def _unreadable(path: Path | str, cause: Exception | str) -> DataError:
     reason = getattr(cause, "strerror", None) or cause
     return DataError(f"cannot read {path}: {reason}. Check the path and its permissions.")
+
+
+def _bad_name(path: str) -> DataError:
+    encoding = sys.getfilesystemencoding()
+    fix = "Rename the file." if encoding == "utf-8" else "Set PYTHONUTF8=1, or use a UTF-8 locale."
+    return DataError(f"the name {path!a} is not valid {encoding}. {fix}")

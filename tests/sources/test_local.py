@@ -154,3 +154,9 @@ def test_local_sources_load_no_network_library(folder, put):
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, folder], text=True).split()
     assert not {"requests", "huggingface_hub", "fsspec", "pyarrow", "numpy"} & set(loaded)
+
+
+def test_a_name_that_is_not_utf8_is_refused(folder, put):
+    put(os.fsdecode(b"caf\xe9.jsonl"), data=b"")
+    with pytest.raises(DataError, match="Rename the file"):
+        listed(folder)

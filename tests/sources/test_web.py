@@ -337,3 +337,13 @@ def test_a_bad_timeout_names_the_setting(file, monkeypatch):
     monkeypatch.setenv("CORPUS_OPS_HTTP_TIMEOUT", "soon")
     with pytest.raises(RecipeError, match="CORPUS_OPS_HTTP_TIMEOUT"):
         listed(file.url)
+
+
+def test_a_proxy_is_used(server, folder, put, partial, monkeypatch):
+    put("a.zst", data=DATA)
+    with serve(folder) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        with ThreadPoolExecutor() as pool:  # a thread keeps the settings that it first saw
+            pool.submit(arrives, listed(f"{server.url}/a.zst").files[0], partial).result()
+    assert (len(server.requests), len(proxy.requests)) == (0, 2)
