@@ -31,6 +31,7 @@ _NOT_DATA = {
 }
 _COMPRESSED = re.compile(r"(\.(zst|zstd|gz|gzip|bz2|xz))+$")
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_ARRAY_START = re.compile(rb'\[\s*([{"\]]|null|$)')
 _CONTROL = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
 
@@ -64,7 +65,7 @@ def layout_of(head: bytes, name: str) -> Literal["lines", "array", "spread", "te
     text = head.decode(errors="replace")
     end = _end_of_value(text)
     layout: Literal["lines", "array", "spread"] = "lines"
-    if head.startswith(b"["):
+    if _ARRAY_START.match(head):
         # Unless it is the first of several lines, each a value.
         if not (end and "\n" not in text[:end] and re.match(r"[ \t\r]*\n\s*\S", text[end:])):
             layout = "array"

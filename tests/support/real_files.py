@@ -307,7 +307,9 @@ GOOD = [
         }.items()
     ),
     good("broken-first-row", "a.jsonl", lambda: b"{\n" + lines(MANY), texts=MANY, dropped={"bad_row": 1}),
-    good("list-as-first-row", "a.jsonl", lambda: b"[1]\n" + lines(MANY), texts=MANY, dropped={"bad_row": 1}),
+    good(
+        "list-as-first-row", "a.jsonl", lambda: b'["a"]\n' + lines(MANY), texts=MANY, dropped={"bad_row": 1}
+    ),
     good(
         "bad-rows-allowed", "a.jsonl", lambda: jsonl() + b"oops\n", dropped={"bad_row": 1}, max_bad_rows=0.2
     ),
@@ -378,7 +380,7 @@ BAD = [
     bad("too-many-bad-rows", "a.jsonl", lambda: jsonl() + b"{oops\n" + jsonl(), "line 5", "broken JSON"),
     bad("wrong-encoding", "a.jsonl", lambda: b'{"text": "caf\xe9"}\n', "line 1", "invalid UTF-8", "encoding"),
     bad("absurd-nesting", "a.jsonl", lambda: DEEP, "nested too deeply"),
-    bad("absurd-nesting-in-array", "a.json", lambda: b"[" * 1_000_000, "nested too deeply"),
+    bad("absurd-nesting-in-array", "a.json", lambda: b'["a",' + b"[" * 1_000_000, "nested too deeply"),
     *(
         bad(f"row-past-the-limit-{id}", name, content, "larger than 1,000 bytes", max_row_size=1000)
         for id, name, content in [
