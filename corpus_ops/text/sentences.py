@@ -1,12 +1,13 @@
 """Punkt's sentence boundaries, exactly as NLTK 3.10.4 places them, at a fraction of the cost.
 
 Punkt judges each candidate end by a little context: the word before it and the word after. Most words
-end a sentence whatever follows, and the other contexts repeat, so nearly every verdict is remembered.
+end a sentence whatever follows, which their last few letters show, and the other contexts repeat.
 """
 
 import functools
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import orjson
 import regex  # type: ignore[import-untyped]
@@ -18,18 +19,23 @@ __all__ = ["Splitter", "load_punkt"]
 # NLTK matches with the `regex` package, for which U+001C to U+001F are not spaces, as they are for `re`.
 _SPACES = "\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _SPACE, _SOLID = f"[{_SPACES}]", f"[^{_SPACES}]"
+_BREAKS = " \t\n\r\v\f"  # the spaces at which NLTK ends its search for the start of a word
 _CLOSERS = "\"')]}‘’“”«»"
-_SIGN = f"[{re.escape(_CLOSERS + '({[;*:@?!')}]"
+_SIGNS = re.escape(_CLOSERS + "({[;*:@?!")
 _DASH_OR_DOTS = rf"--+|\.\.+|(?:\.{_SPACE}){{2,}}\."
-_WORD_END = f"{_SPACE}|$|{_SIGN}|{_DASH_OR_DOTS}"
+_WORD_END = f"[{_SPACES}{_SIGNS}]|$|{_DASH_OR_DOTS}"
 _NEVER_FIRST = re.escape('("`{[:;&#*@)}]-,')
 
-_CANDIDATE = re.compile(f"[.?!](?=({_SIGN}|{_SPACE}++({_SOLID}+)))")
+# For a text whose ? and ! were made periods: a search for one character is ten times as fast.
+_CANDIDATE = re.compile(rf"\.(?:{_SPACE}++(?!\Z)|(?=[.{_SIGNS}]))")
+_AFTER = re.compile(f"[{_SIGNS}]|{_SPACE}+{_SOLID}+")
 # Megatron's --keep-newlines. The look behind changes no match; it keeps a long word from taking square time.
-_GREEDY_CANDIDATE = re.compile(f"(?<!{_SOLID}){_SOLID}*[.?!]{_SPACE}*+(?=({_SIGN}|({_SOLID}+)))")
+_GREEDY_CANDIDATE = re.compile(f"(?<!{_SOLID}){_SOLID}*[.?!]{_SPACE}*+(?=([{_SIGNS}]|{_SOLID}+))")
 _TOKEN = re.compile(
-    f"{_DASH_OR_DOTS}|(?![{_NEVER_FIRST}]){_SOLID}+?(?={_WORD_END}|,(?:{_WORD_END}))|{_SOLID}"
+    f"{_DASH_OR_DOTS}|[^{_NEVER_FIRST}{_SPACES}]"
+    f"(?:[^-.,{_SPACES}{_SIGNS}]++|(?!{_WORD_END}|,(?:{_WORD_END}))[-.,])*+|{_SOLID}"
 )
+_FROM_LAST_TOKEN_START = re.compile(f"(?:[{_SIGNS}]|(?<=[{_BREAKS}]))[^{_SPACES}{_SIGNS}]+\\Z")
 _TO_LAST_BREAK = re.compile(r".*[\t-\r]", re.DOTALL)
 _CLOSING = re.compile(f"[{re.escape(_CLOSERS)}]+?(?:{_SPACE}+|(?=--)|$)", re.MULTILINE)
 # These two need `regex`'s own idea of letters and digits.
@@ -40,6 +46,7 @@ _INITIAL = regex.compile(r"[^\W\d]\.")
 _UPPER, _UPPER_INSIDE = 0b0001110, 0b0000100
 _LOWER, _LOWER_FIRST = 0b1110000, 0b0010000
 
+_TAIL = 4
 _REMEMBERED = 1 << 16
 _LONGEST_REMEMBERED = 80
 
@@ -50,82 +57,84 @@ class Splitter:
         self._abbreviations = set(parameters["abbreviations"])
         self._collocations = set(map(tuple, parameters["collocations"]))
         self._collocation_heads = {first for first, _ in self._collocations}
+        self._doubtful_tails = {w.casefold()[-_TAIL:] for w in self._abbreviations | self._collocation_heads}
         self._starters = set(parameters["starters"])
         self._contexts: dict[str, int] = parameters["contexts"]
-        self._keep_newlines = keep_newlines
-        self._final_words: set[str] = set()
+        self._ends = self._greedy_ends if keep_newlines else self._usual_ends
+        self._final = functools.lru_cache(maxsize=_REMEMBERED)(self._is_final)
         self._remembered = functools.lru_cache(maxsize=_REMEMBERED)(self._has_break)
 
     def split(self, text: str) -> list[str]:
         ends = self._ends(text)
-        stops = [*(match.end() for match in ends), len(text.rstrip())]
+        last = len(text.rstrip())
         sentences = []
         start = 0
-        for match, stop, next_stop in zip(ends, stops, stops[1:], strict=False):
-            following = max(match.start(2), stop)
+        for number, (stop, following) in enumerate(ends, 1):
             # Closing quotes and brackets belong to the sentence before them.
-            if text[following] in _CLOSERS and (closing := _CLOSING.match(text, following, next_stop)):
-                stop, following = following + len(closing[0].rstrip()), closing.end()
+            if text[following] in _CLOSERS:
+                next_stop = ends[number][0] if number < len(ends) else last
+                if closing := _CLOSING.match(text, following, next_stop):
+                    stop, following = following + len(closing[0].rstrip()), closing.end()
             if start < stop:
                 sentences.append(text[start:stop])
             start = following
-        if start < stops[-1]:
-            sentences.append(text[start : stops[-1]])
+        if start < last:
+            sentences.append(text[start:last])
         return sentences
 
-    def _ends(self, text: str) -> list[re.Match[str]]:
-        """The candidates that end a sentence. Of several in one word, only the last is considered."""
+    def _usual_ends(self, text: str) -> list[tuple[int, int]]:
+        """Where each sentence stops, and where the next one starts."""
         # A line of these four holds no token for NLTK, so that even a final word may have none after it.
-        plain = not (self._keep_newlines or any(separator in text for separator in "\x1c\x1d\x1e\x1f"))
-        final_words = self._final_words if plain else set()
+        plain = not ("\x1c" in text or "\x1d" in text or "\x1e" in text or "\x1f" in text)
+        is_final = self._final
         ends = []
-        previous, final = None, False
-        word = stop = 0  # the previous candidate's word, without the candidate itself
-        for match in (_GREEDY_CANDIDATE if self._keep_newlines else _CANDIDATE).finditer(text):
-            at = match.start()
-            space = text.rfind(" ", stop, at)
-            is_final = space > stop and text[space + 1 : at + 1] in final_words
-            if not is_final and (line := _TO_LAST_BREAK.match(text, max(space, stop), at)):
-                space = line.end() - 1
-            start = space + 1 if space > stop else word
-            if previous and stop <= start and (final or self._judge(text, word, previous, plain)):
-                ends.append(previous)
-            previous, final, word, stop = match, is_final, start, at
-        if previous and (final or self._judge(text, word, previous, plain)):
-            ends.append(previous)
+        floor = 0
+        for at, following in _candidates(text):
+            if (plain and is_final(text[at - _TAIL : at + 1])) or self._judge(text, floor, at):
+                ends.append((at + 1, following))
+            floor = at
         return ends
 
-    def _judge(self, text: str, start: int, match: re.Match[str], plain: bool) -> bool:
-        word = text[start : match.end()]
-        if plain and word in self._final_words:
-            return True
-        context = word + match[1]
-        return (
-            self._remembered(word, match[1])
-            if len(context) < _LONGEST_REMEMBERED
-            else self._has_break(word, match[1])
-        )
+    def _judge(self, text: str, floor: int, at: int) -> bool:
+        after = _AFTER.match(text, at + 1)
+        assert after
+        context = text[max(floor, _last_break(text, floor, at) + 1) : after.end()]
+        return self._remembered(context) if len(context) < _LONGEST_REMEMBERED else self._has_break(context)
 
-    def _has_break(self, word: str, after: str) -> bool:
-        token = None
-        for following in _tokens(word + after):
-            if token and token[-1] in ".?!" and self._breaks(token, following):
-                self._note_if_final(word)
-                return True
-            token = following
+    def _greedy_ends(self, text: str) -> list[tuple[int, int]]:
+        """Here a match is the whole word with the space after it, and there is one to a word."""
+        ends = []
+        previous = None
+        word = stop = 0
+        for match in chain(_GREEDY_CANDIDATE.finditer(text), [None]):
+            space = _last_break(text, stop, match.start()) if match else len(text)
+            start = space + 1 if space > stop else word
+            if previous and stop <= start and self._has_break(text[word : previous.end(1)]):
+                ends.append((previous.end(), previous.end()))
+            previous, word, stop = match, start, match.start() if match else 0
+        return ends
+
+    def _has_break(self, context: str) -> bool:
+        token = " "
+        for line in context.split("\n"):
+            for following in _TOKEN.findall(line) if line.strip() else ():
+                if token[-1] in ".?!" and self._breaks(token, following):
+                    return True
+                token = following
         return False
 
-    def _note_if_final(self, word: str) -> None:
-        """Remember a word that ends a sentence whatever comes after it."""
-        if len(word) > _LONGEST_REMEMBERED or not word.isprintable() or " " in word:
-            return
-        last = _TOKEN.findall(word)[-1]
+    def _is_final(self, tail: str) -> bool:
+        """Whether a word with these last characters is sure to end a sentence, whatever comes after it."""
+        if tail.endswith(("?", "!")):
+            return True
+        if len(tail) > _TAIL and tail[:-1].isalpha():
+            return tail[:-1].casefold()[-_TAIL:] not in self._doubtful_tails
+        if not (whole := _FROM_LAST_TOKEN_START.search(tail)):
+            return False
+        last = _TOKEN.findall(whole[0])[-1]
         kind = _without_period(_kind(last))
         in_doubt = kind in self._collocation_heads or kind == "##number##" or _INITIAL.fullmatch(last)
-        if self._is_end(last) and not in_doubt:
-            if len(self._final_words) >= _REMEMBERED:
-                self._final_words.clear()
-            self._final_words.add(word)
+        return self._is_end(last) and not in_doubt
 
     def _is_end(self, token: str) -> bool:
         """Punkt's first pass, which looks at the token alone."""
@@ -161,10 +170,34 @@ class Splitter:
         return not (is_initial and upper and not seen & _LOWER)
 
 
-def _tokens(context: str) -> Iterator[str]:
-    for line in context.split("\n"):
-        if line.strip():
-            yield from _TOKEN.findall(line)
+def _candidates(text: str) -> Iterator[tuple[int, int]]:
+    """The marks that NLTK considers, each with the start of what follows.
+
+    Of several in one word, it considers the last, and the first too if the word begins with it.
+    """
+    held = None
+    for match in _CANDIDATE.finditer(text.replace("?", ".").replace("!", ".")):
+        at, _ = span = match.span()
+        after = text[at + 1]
+        if after == ".":
+            continue
+        if held:
+            first = held[0] == 0 or (held[0] > 1 and text[held[0] - 1] in _BREAKS)
+            if first or _last_break(text, held[0], at) >= 0:
+                yield held
+            held = None
+        if after in _BREAKS:
+            yield span
+        else:
+            held = span
+    if held:
+        yield held
+
+
+def _last_break(text: str, start: int, stop: int) -> int:
+    space = text.rfind(" ", start, stop)
+    line = _TO_LAST_BREAK.match(text, max(start, space), stop)
+    return line.end() - 1 if line else space
 
 
 def _kind(token: str) -> str:

@@ -9,7 +9,7 @@ one call then encodes thousands of sentences.
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import orjson
@@ -48,6 +48,8 @@ class WordPiece:
         vocab = found["model"]["vocab"]
         vocab.update({mark: self._end + n for n, mark in enumerate([_END, *self._marks.values()])})
         self._tokenizer = compiled(orjson.dumps({**found, "normalizer": None, "added_tokens": []}))
+        self._alphabet = set("".join(vocab))
+        self._cleaned, self._isolated = _Table(_clean), _Table(self._isolate)
         self._run = functools.lru_cache(maxsize=1 << 16)(self._exact)
 
     def encode(self, documents: Iterable[list[str]]) -> tuple[NDArray[np.integer], NDArray[np.int64]]:
@@ -76,22 +78,34 @@ class WordPiece:
         return " ".join(parts)
 
     def _normalize(self, text: str) -> str:
-        if text.isascii():
-            plain = text.encode().translate(None, _CONTROLS)
-            return (plain.lower() if self._lowercase else plain).decode()
-        if self._lowercase and "Σ" in text:
+        if not text.isascii():
+            text = "\n".join([line if line.isascii() else self._unusual(line) for line in text.split("\n")])
+        plain = text.encode().translate(None, _CONTROLS)
+        return (plain.lower() if self._lowercase else plain).decode()
+
+    def _unusual(self, line: str) -> str:
+        """Normalise all but plain ASCII, a run at a time, since the same runs come again and again."""
+        if self._lowercase and "Σ" in line:
             # The one letter whose lower case depends on its neighbours.
-            return self._exact(text)
-        parts = _UNUSUAL.split(text)
+            return self._exact(line)
+        parts = _UNUSUAL.split(line)
         parts[1::2] = [self._run(run) if len(run) < 24 else self._exact(run) for run in parts[1::2]]
-        joined = "".join(parts)
-        return joined.encode().lower().decode() if self._lowercase else joined
+        return "".join(parts)
 
     def _exact(self, text: str) -> str:
-        text = text.translate(_CLEANED)
+        text = text.translate(self._cleaned)
         if self._lowercase:
-            return unicodedata.normalize("NFD", text.lower()).translate(_UNACCENTED)
-        return text.translate(_ISOLATED)
+            text = unicodedata.normalize("NFD", text.lower())
+        return text.translate(self._isolated)
+
+    def _isolate(self, character: str) -> str:
+        category = unicodedata.category(character)
+        if category == "Mn" and self._lowercase:
+            return ""
+        if category == "Cn" and character not in self._alphabet:
+            # Unknown to Python, but perhaps punctuation to the library. It must make its word unknown.
+            return "\uffff"
+        return f" {character} " if category[0] == "P" else character
 
 
 def _pieces(sentences: list[str]) -> Iterator[str]:
@@ -114,35 +128,21 @@ def _joined(sentences: list[str]) -> str:
     return f" {_END} ".join([*(sentence.replace(_END, _SPECIAL) for sentence in sentences), ""])
 
 
-class _Cleaned(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        category = unicodedata.category(character)
-        if character in "\t\n\r" or category in ("Zs", "Zl", "Zp"):
-            character = " "
-        elif character != _END and (category in ("Cc", "Cf") or character == "\ufffd"):
-            character = ""
-        elif any(low <= code <= high for low, high in _IDEOGRAPHS):
-            character = f" {character} "
-        self[code] = character
-        return character
+def _clean(character: str) -> str:
+    category = unicodedata.category(character)
+    if character in "\t\n\r" or category[0] == "Z":
+        return " "
+    if character != _END and (category in ("Cc", "Cf") or character == "\ufffd"):
+        return ""
+    return f" {character} " if any(low <= ord(character) <= high for low, high in _IDEOGRAPHS) else character
 
 
-class _Isolated(dict[int, str]):
-    def __init__(self, drop_accents: bool) -> None:
-        self._drop_accents = drop_accents
+class _Table(dict[int, str]):
+    """A table for `str.translate` that fills itself from a rule."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self._rule = rule
 
     def __missing__(self, code: int) -> str:
-        character = chr(code)
-        category = unicodedata.category(character)
-        if category == "Mn" and self._drop_accents:
-            character = ""
-        elif category[0] == "P":
-            character = f" {character} "
-        self[code] = character
-        return character
-
-
-_CLEANED = _Cleaned()
-_UNACCENTED = _Isolated(drop_accents=True)
-_ISOLATED = _Isolated(drop_accents=False)
+        self[code] = found = self._rule(chr(code))
+        return found
