@@ -49,9 +49,10 @@ class RecordWriter:
         self._waiting = bytearray()
 
     def add(self, records: Records) -> None:
-        self._waiting += records.tobytes()
-        while len(self._waiting) >= self._frame:
-            self.flush()
+        for start in range(0, len(records), PER_FRAME):
+            self._waiting += records[start : start + PER_FRAME].tobytes()
+            if len(self._waiting) >= self._frame:
+                self.flush()
 
     def flush(self) -> None:
         if self._waiting:
