@@ -104,8 +104,8 @@ def tables(figures: Figures) -> str:
             ),
             f"Of the {figures.pipeline.documents:,} documents in that whole run, corpus-ops removed "
             f"{figures.pipeline.removed:,} and datatrove {figures.datatrove_removed:,}. "
-            f"`normalize: ftfy` ran at {figures.rates['fix_text'] / 1e6:.1f} MB per CPU-second, and ftfy itself at "
-            f"{figures.rates['ftfy'] / 1e6:.1f}.",
+            f"`normalize: ftfy` ran at {figures.rates['fix_text'] / 1e6:.1f} MB per CPU-second, "
+            f"and ftfy itself at {figures.rates['ftfy'] / 1e6:.1f}.",
             _table(
                 ["CPU, and the largest unit's memory", *(f"{run.documents:,} documents" for run in runs)],
                 [

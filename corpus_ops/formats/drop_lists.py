@@ -1,11 +1,13 @@
 """SlimPajama's `duplicates` and `short_docs` pickles: file names, each with a set of rows counted from 0.
 
-No unpickler is involved. The few instructions that such a file needs are followed here, so nothing in it can
+The few instructions that such a file needs are followed here and all others are refused, so nothing in it can
 run, and a row takes 8 bytes rather than the 60 of an int in a set.
 """
 
 import mmap
+import pickle
 import pickletools
+import re
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,8 @@ _VALUES = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"),
     *("UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "STRING", "BINSTRING", "SHORT_BINSTRING", "NONE"),
 }
+# BININT, BININT2 and BININT1, which are nearly all of a file.
+_INTEGERS = re.compile(rb"(?:J....|M..|K.){1,1000}+", re.DOTALL)
 _MAPPINGS = {"collections.defaultdict", "collections.OrderedDict"}
 _COLLECTIONS = {
     f"{module}.{name}" for module in ("builtins", "__builtin__") for name in ("set", "frozenset", "list")
@@ -53,7 +57,8 @@ def load_drop_list(path: Path) -> dict[str, NDArray[np.uint64]]:
 
 
 def _ascending(rows: Any) -> NDArray[np.uint64]:
-    return np.unique(np.frombuffer(_rows(rows) if isinstance(rows, tuple) else rows, np.uint64))
+    found = np.sort(np.frombuffer(_rows(rows) if isinstance(rows, tuple) else rows, np.uint64))
+    return np.delete(found, np.flatnonzero(found[1:] == found[:-1]))
 
 
 def _rows(values: Any) -> "array[int]":
@@ -77,6 +82,10 @@ def _follow(data: Any) -> Any:
             raise ValueError(f"{error} (byte {place})") from error
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"it is damaged at byte {place}") from error
+        if opcode.name == "MARK" and (run := _INTEGERS.match(data, data.tell())):
+            # Safe, since these bytes hold integers and nothing else; and many times faster.
+            stack += pickle.loads(pickle.MARK + run[0] + pickle.LIST + pickle.STOP)
+            data.seek(run.end())
     if len(stack) != 1:
         raise ValueError("it is damaged")
     return stack[0]

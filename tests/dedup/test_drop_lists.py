@@ -33,7 +33,8 @@ def test_rows_come_back_sorted(tmp_path, protocol, rows, mapping):
     assert all(found.dtype == np.uint64 for found in loaded.values())
 
 
-def test_an_empty_list_and_a_shared_set(tmp_path):
+def test_an_empty_list_repeated_rows_and_a_shared_set(tmp_path):
+    assert load(tmp_path, pickle.dumps({"a": [3, 1, 3]}))["a"].tolist() == [1, 3]
     assert load(tmp_path, pickle.dumps(defaultdict(set))) == {}
     loaded = load(tmp_path, pickle.dumps(dict.fromkeys("ab", {4, 2})))  # noqa: RUF024
     assert [found.tolist() for found in loaded.values()] == [[2, 4], [2, 4]]

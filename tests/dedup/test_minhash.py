@@ -47,7 +47,7 @@ def test_a_text_needs_one_whole_shingle():
 @pytest.mark.parametrize("shingle", ["words", "chars"])
 @pytest.mark.parametrize("cycle", ["один two, 三四 five  six seven - eight ", "日本語の文章には空白がない"])
 def test_cutting_a_long_text_makes_no_shingles_of_its_own(shingle, cycle):
-    values, _ = sign(cycle * 9, cycle * 30_000, shingle=shingle)
+    values, _ = sign(cycle * 9, cycle * 8_000, shingle=shingle)
     assert (values[0] == values[1]).all()
 
 

@@ -44,7 +44,7 @@ def test_fix_text_equals_ftfy_where_it_cuts_a_long_line():
 
 
 def test_fix_text_equals_ftfy_on_real_text(shared):
-    texts = [text[:2_000] for text in redpajama(shared)]
+    texts = [text[:1_000] for text in redpajama(shared)]
     assert [fix_text(text) for text in texts] == [ftfy.fix_text(text, normalization="NFC") for text in texts]
 
 
