@@ -4,6 +4,10 @@ The class decides what happens next (see `engine.retry`): running out of memory 
 fewer workers, a network fault is tried again later, and everything else fails at once.
 """
 
+import errno
+from collections.abc import Sequence
+from typing import Any
+
 
 class CorpusError(Exception):
     """The work failed, for a reason that the message explains."""
@@ -35,3 +39,20 @@ class KilledError(OutOfMemoryError):
 
 class DamagedError(CorpusError):
     """A file in the store is gone, or is not what its receipt says. The engine rebuilds it."""
+
+    suspects: Sequence[Any] = ()  # the input files to check, likeliest first
+
+
+def explain(error: CorpusError | OSError) -> CorpusError:
+    """The operating system's refusals are expected failures too."""
+    if isinstance(error, CorpusError):
+        return error
+    place = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return CorpusError(
+            f"the disk is full{place}. Free some space, for example with `corpus-ops gc`, and run again: "
+            "finished work is kept."
+        )
+    return CorpusError(
+        f"{error.strerror or error}{place}. Check the path and its permissions, then run again."
+    )

@@ -38,7 +38,9 @@ def _settings(cgroups: Path, controller: str, name: str) -> Iterator[str]:
     except OSError:
         lines = []
     entries = (line.split(":", 2) for line in lines)
-    own = next((Path(path.lstrip("/")) for _, names, path in entries if controller in names.split(",")), Path())
+    own = next(
+        (Path(path.lstrip("/")) for _, names, path in entries if controller in names.split(",")), Path()
+    )
     for folder in (own, *own.parents):
         try:
             yield (cgroups / controller / folder / name).read_text().strip()

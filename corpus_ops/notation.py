@@ -1,13 +1,15 @@
 """How sizes, durations, chunk ranges and users' text are written, by people and for them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from corpus_ops.errors import RecipeError
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
 SIZE_PATTERN = rf"^\s*{_NUMBER}\s*([kKmMgGtT][iI]?)?[bB]?\s*$"
 RANGES_PATTERN = r"^\s*\d+(\s*-\s*\d+)?(\s*,\s*\d+(\s*-\s*\d+)?)*\s*$"
+DURATION_PATTERN = rf"^\s*{_NUMBER}\s*([smhdw]?)\s*$"
+DEFAULT_GRACE = "1d"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 # Controls but for tab and newline, the marks that turn text around, and what a terminal cannot encode.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,7 +26,7 @@ def parse_size(value: object) -> int:
 
 
 def parse_duration(value: object) -> float:
-    found = re.fullmatch(rf"{_NUMBER}\s*([smhdw]?)", str(value).strip().lower())
+    found = re.match(DURATION_PATTERN, str(value).lower())
     if not found:
         raise ValueError(f"{value!r} is not a duration. Write one such as 90s, 30m, 12h or 7d")
     return float(found[1]) * _SECONDS[found[2] or "s"]
@@ -77,3 +79,7 @@ def count_of(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Text that cannot steer a terminal: control characters are shown as escapes."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
