@@ -16,11 +16,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpus_ops.formats import frames
+from corpus_ops.formats.columns import row_sizes as lengths
+from corpus_ops.formats.columns import to_json
 
 Documents = pa.RecordBatch
 
+__all__ = ["Documents", "decode", "documents", "encode", "extras", "lengths", "row_sizes", "texts"]
 
-def documents(rows: Sequence[int], texts: Sequence[str], others: Sequence[bytes] | pa.RecordBatch) -> Documents:
+
+def documents(
+    rows: Sequence[int], texts: Sequence[str], others: Sequence[bytes] | pa.RecordBatch
+) -> Documents:
     columns = {"row": pa.array(rows, pa.uint64()), "text": pa.array(texts, pa.large_string())}
     if not isinstance(others, pa.RecordBatch):
         columns["extra"] = pa.array(others, pa.large_binary())
@@ -47,8 +53,14 @@ def texts(batch: Documents) -> list[str]:
     return found
 
 
-def lengths(column: pa.Array) -> NDArray[np.int64]:
-    """The bytes in each value of a large_string or large_binary column."""
-    if not len(column):
-        return np.zeros(0, np.int64)
-    return np.diff(np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8))
+def extras(batch: Documents) -> pa.Array:
+    """Each document's other fields as a JSON object."""
+    if "extra" in batch.schema.names:
+        return batch["extra"]
+    return pa.array(to_json(pa.RecordBatch.from_struct_array(batch["columns"])), pa.large_binary())
+
+
+def row_sizes(batch: Documents) -> NDArray[np.int64]:
+    """The decoded bytes of each row's text and other fields."""
+    content = (batch[name] for name in batch.schema.names if name not in ("row", "file", "high", "low"))
+    return sum(map(lengths, content), np.zeros(len(batch), np.int64))

@@ -71,8 +71,8 @@ class Work(Protocol):
     def create(self, name: str) -> AbstractContextManager[IO[bytes]]:
         """A new output, written from start to end; it can `tell` but not `seek`."""
 
-    def adopt(self, path: Path, name: str) -> None:
-        """Move a finished local file into the outputs."""
+    def adopt(self, path: Path, name: str, sha256: str) -> None:
+        """Move a finished local file, whose digest is known, into the outputs."""
 
     def progress(self, done: int, total: int) -> None:
         """Bytes of input so far. Cheap enough to call for each batch."""

@@ -1,0 +1,153 @@
+"""Decompress: any source file to evenly sized shards of documents. This is also the reshard."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from pydantic import Field
+
+from corpus_ops.errors import DataError
+from corpus_ops.formats import shards
+from corpus_ops.formats.reader import Block, Notes, ReadOptions, Tally, parse_block, read_blocks
+from corpus_ops.formats.tables import Table
+from corpus_ops.parallel import ordered_map
+from corpus_ops.sources import SourceFile, check_unchanged, p3
+from corpus_ops.stages.base import Outcome, Params, Stage, Work
+from corpus_ops.stages.ledger import Ledger, dropped_rows, open_ledger
+from corpus_ops.stages.sizing import Cutter
+
+# A frame of documents, the size of each, and the highest row that went into it or was dropped.
+Piece = tuple[bytes, NDArray[np.int64], int]
+
+
+class DecompressParams(Params):
+    source: str
+    path: str
+    version: tuple[str, str] | None  # a local file's place and pin; a remote one is the input `data`
+    file: SourceFile = Field(exclude=True)
+    text: str
+    encoding: str
+    p3: tuple[str, str] | None  # config and data set
+    shard_size: int
+    max_bad_rows: float
+    max_row_size: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}/{self.path}"
+
+    def setting(self, key: str) -> str:
+        return f"decompress.{key}" if key.startswith("max_") else f"sources.{self.source}.{key}"
+
+
+def decompress(params: DecompressParams, work: Work) -> Outcome:
+    facts = {"last_row": 0, "text_bytes": 0, "repaired": 0}
+
+    def slices(pieces: Iterator[Piece]) -> Iterator[tuple[int, bytes, int]]:
+        cutter = Cutter(params.shard_size)
+        for frame, sizes, last_row in pieces:
+            facts["last_row"] = max(facts["last_row"], last_row)
+            facts["text_bytes"] += int(sizes.sum())
+            for shard, start, end in cutter.cut(sizes):
+                whole = end - start == len(sizes)
+                part = frame if whole else shards.encode(shards.decode(frame).take(np.arange(start, end)))
+                yield shard, part, end - start
+
+    with _content(params, work) as (path, sha256), open_ledger(work) as ledger:
+        pieces = (
+            _p3_pieces(path, params, work, ledger)
+            if params.p3
+            else _pieces(path, params, work, ledger, facts)
+        )
+        for shard, group in itertools.groupby(slices(pieces), lambda part: part[0]):
+            with work.create(f"docs-{shard:06}") as out:
+                for _, frame, count in group:
+                    out.write(frame)
+                    ledger.written += count
+    return Outcome(counts=ledger.counts, facts={**facts, "sha256": sha256})
+
+
+@contextmanager
+def _content(params: DecompressParams, work: Work) -> Iterator[tuple[Path, str]]:
+    """The source file on this machine, and its digest."""
+    if params.file.remote:
+        (file,) = work.inputs["data"]
+        with work.local(file) as path:
+            yield path, file.sha256
+        return
+    check_unchanged(params.file)
+    path = Path(params.file.url)
+    with path.open("rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    if params.file.sha256 not in (None, sha256):
+        raise DataError(
+            f"{path} has the checksum {sha256}, not {params.file.sha256}. "
+            f"Copy the file again, or correct {params.setting('checksums')}."
+        )
+    try:
+        yield path, sha256
+    finally:
+        # A file that was rewritten meanwhile also looks damaged, and this is the truer message.
+        check_unchanged(params.file)
+
+
+def _pieces(
+    path: Path, params: DecompressParams, work: Work, ledger: Ledger, facts: dict[str, int]
+) -> Iterator[Piece]:
+    options = ReadOptions(
+        field=params.text,
+        encoding=params.encoding,
+        max_row_size=params.max_row_size,
+        max_bad_rows=params.max_bad_rows,
+        setting=params.setting,
+    )
+
+    def parse(block: Block) -> tuple[Piece, Notes, int]:
+        rows = parse_block(block, options)
+        last_row = max([0, *rows.numbers[-1:], *(drop.row for drop in rows.notes.drops[-1:])])
+        batch = shards.documents(rows.numbers, rows.texts, [] if rows.extras is None else rows.extras)
+        rows.texts.clear()  # a row may be a gigabyte
+        return (shards.encode(batch), shards.row_sizes(batch), last_row), rows.notes, block.position
+
+    tally, total = Tally(params.name, options), path.stat().st_size
+    blocks = read_blocks(path, params.name, options)
+    parsed = ordered_map(parse, blocks, workers=work.workers, budget=work.memory // 16, size=lambda b: b.size)
+    for piece, notes, position in parsed:
+        tally.add(notes)
+        ledger.drop(dropped_rows([(drop.row, drop.reason) for drop in notes.drops]))
+        bad = ({"row": drop.row, "detail": drop.detail} for drop in notes.drops if drop.reason == "bad_row")
+        ledger.append("bad_rows", "".join(f"{json.dumps(entry)}\n" for entry in bad).encode())
+        work.progress(position, total)
+        yield piece
+    tally.finish()
+    ledger.read, facts["repaired"] = tally.read, tally.repaired
+    for warning in tally.warnings():
+        work.warn(warning)
+
+
+def _p3_pieces(path: Path, params: DecompressParams, work: Work, ledger: Ledger) -> Iterator[Piece]:
+    extra = orjson.dumps({"meta": dict(zip(("config", "dataset"), params.p3 or (), strict=True))})
+    table, total = Table(path, params.name), path.stat().st_size
+    limit = ReadOptions(max_row_size=params.max_row_size, setting=params.setting)
+    for batch in table.batches(p3.COLUMNS, limit):
+        try:
+            joined = list(enumerate(p3.join_rows(batch.to_pydict()), ledger.read + 1))
+        except (DataError, UnicodeDecodeError) as error:
+            raise DataError(f"{params.name}: {error}") from None
+        ledger.read += len(batch)
+        ledger.drop(
+            dropped_rows([(row, verdict.value) for row, verdict in joined if isinstance(verdict, p3.Dropped)])
+        )
+        kept = {row: text for row, text in joined if isinstance(text, str)}
+        documents = shards.documents(list(kept), list(kept.values()), [extra] * len(kept))
+        work.progress(int(table.share * total), total)
+        yield shards.encode(documents), shards.row_sizes(documents), ledger.read
+
+
+DECOMPRESS = Stage("decompress", 1, decompress)

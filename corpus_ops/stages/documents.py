@@ -1,0 +1,71 @@
+"""Reading a unit's documents in its workers, less those that dedup or the recipe took out."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corpus_ops.formats import frames, shards
+from corpus_ops.formats.shards import Documents
+from corpus_ops.parallel import ordered_map
+from corpus_ops.stages.base import Params, Work
+from corpus_ops.stages.ledger import Ledger, Records, dropped, in_row_order
+
+T = TypeVar("T")
+
+
+class Selecting(Params):
+    """For a stage that reads the role `docs`, and may be given resolve's list of rows as `duplicates`."""
+
+    excluded: tuple[int, ...] = ()
+
+
+def map_documents(
+    function: Callable[[Documents], tuple[T, Records]], params: Selecting, work: Work, ledger: Ledger
+) -> Iterator[T]:
+    """Apply `function` to each batch, in order. It returns its result and what it dropped."""
+    duplicates = read_rows(work, "duplicates")
+    excluded = np.array(sorted(params.excluded), np.uint64)
+
+    def apply(frame: bytes) -> tuple[T, int, Records]:
+        # Resolve has counted the duplicates, so here they are not even read.
+        batch, _ = without(shards.decode(frame), duplicates)
+        kept, taken_down = without(batch, excluded)
+        result, drops = function(kept)
+        if len(taken_down):
+            drops = in_row_order(dropped(taken_down, "excluded"), drops)
+        return result, len(batch), drops
+
+    results = ordered_map(apply, _frames(work), workers=work.workers, budget=work.memory // 32, size=len)
+    for result, read, drops in results:
+        ledger.read += read
+        ledger.drop(drops)
+        yield result
+
+
+def read_rows(work: Work, role: str) -> NDArray[np.uint64]:
+    """A sorted list of row numbers, if the unit was given one."""
+    for file in work.inputs.get(role, ()):
+        with work.stream(file) as stream:
+            return np.frombuffer(stream.read(), "<u8")
+    return np.zeros(0, np.uint64)
+
+
+def without(batch: Documents, rows: NDArray[np.uint64]) -> tuple[Documents, Documents]:
+    """The documents whose rows are not among the sorted `rows`, and those that are."""
+    if not len(rows):
+        return batch, batch.slice(0, 0)
+    own = batch["row"].to_numpy()
+    listed = rows[np.minimum(np.searchsorted(rows, own), len(rows) - 1)] == own
+    return batch.filter(~listed), batch.filter(listed)
+
+
+def _frames(work: Work) -> Iterator[bytes]:
+    done, total = 0, sum(file.size for file in work.inputs["docs"])
+    for file in work.inputs["docs"]:
+        with work.open(file) as stream:
+            for frame in frames.read_frames(stream, file.size):
+                done += len(frame)
+                work.progress(done, total)
+                yield frame

@@ -1,0 +1,170 @@
+"""Provenance: the units' side files, joined into what a release keeps for `trace`, `why` and its report.
+
+It also audits the build. For every source file, the documents that decompress read, plus the repeats,
+must equal the origins recorded at the far end plus the drops recorded on the way.
+"""
+
+import json
+from collections import Counter
+from typing import IO, Any
+
+import numpy as np
+
+from corpus_ops.errors import CorpusError
+from corpus_ops.stages.base import Counts, Outcome, Params, Stage, Work
+from corpus_ops.stages.dedup import DUPLICATE
+from corpus_ops.stages.ledger import DROPPED, REASONS, WRITTEN, read_records
+
+# A stage is stored as its position here, so new ones go last.
+STAGES = ("decompress", "clean", "dedup", "shuffle", "export", "preprocess")
+ORIGIN = np.dtype([("file", "<u4"), ("row", "<u8")])
+DROP = np.dtype([("file", "<u4"), ("row", "<u8"), ("reason", "u1"), ("stage", "u1")])
+_LENGTH_BINS = 40
+
+
+class FileEntry(Params):
+    source: str
+    path: str
+    read: int
+    repeated: int
+    last_row: int
+    skipped: str | None  # why the file was not read: "excluded" or "unread"
+    exclusions: dict[int, str]  # reason by row; row 0 is the whole file
+
+
+class Side(Params):
+    """Whose a side file is."""
+
+    of: str  # a split for origins, a stage for drops
+    chunk: int | None  # None after the shuffle, when the records say it themselves
+
+
+class ProvenanceParams(Params):
+    files: tuple[FileEntry, ...]
+    splits: tuple[str, ...]
+    origins: tuple[Side, ...]
+    drops: tuple[Side, ...]
+    bad_rows: tuple[int, ...]
+
+
+def provenance(params: ProvenanceParams, work: Work) -> Outcome:
+    tallies = {split: _write_origins(split, params, work) for split in params.splits}
+    drops = _write_drops(params, work)
+    _write_bad_rows(params, work)
+    _write_clusters(params, work)
+
+    sources: dict[str, Any] = {}
+    for name in dict.fromkeys(entry.source for entry in params.files):
+        own = np.array([entry.source == name for entry in params.files])
+        splits = {
+            split: {"documents": int(documents[own].sum()), "size": int(sizes[own].sum())}
+            for split, (documents, sizes, _) in tallies.items()
+            if documents[own].any()
+        }
+        sources[name] = {"documents": Counts(), "splits": splits}
+    total = Counts()
+    for number, entry in enumerate(params.files):
+        counts = Counts(
+            read=entry.read,
+            repeated=entry.repeated,
+            written=sum(int(documents[number]) for documents, _, _ in tallies.values()),
+            dropped={reason: int(n) for reason, n in zip(REASONS, drops[number], strict=True) if n},
+        )
+        if not counts.balanced:
+            raise CorpusError(
+                f"the documents of {entry.source}/{entry.path} do not add up ({counts}), so nothing is "
+                "published. This is a fault in corpus-ops: please report it."
+            )
+        sources[entry.source]["documents"] = _add(sources[entry.source]["documents"], counts)
+        total = _add(total, counts)
+    for source in sources.values():
+        source["documents"] = source["documents"].model_dump()
+
+    lengths = {split: np.trim_zeros(bins, "b").tolist() for split, (_, _, bins) in tallies.items()}
+    index = {"format": 1, "files": [entry.model_dump() for entry in params.files], "lengths": lengths}
+    with work.create("index.json") as out:
+        out.write(json.dumps(index).encode())
+    return Outcome(counts=total, facts={"sources": sources})
+
+
+def _add(a: Counts, b: Counts) -> Counts:
+    dropped = dict(sorted((Counter(a.dropped) + Counter(b.dropped)).items()))
+    return Counts(
+        read=a.read + b.read, repeated=a.repeated + b.repeated, written=a.written + b.written, dropped=dropped
+    )
+
+
+def _write_origins(split: str, params: ProvenanceParams, work: Work) -> tuple[Any, Any, Any]:
+    """Returns the documents and their sizes per file, and the documents per power of two of their size."""
+    documents, sizes = np.zeros((2, len(params.files)), np.int64)
+    bins = np.zeros(_LENGTH_BINS, np.int64)
+    with work.create(f"{split}.origins") as out:
+        for side, file in zip(params.origins, work.inputs["origins"], strict=True):
+            if side.of != split:
+                continue
+            with work.stream(file) as stream:
+                for records in read_records(stream, WRITTEN):
+                    origins = _relocate(records, ORIGIN, side)
+                    out.write(origins.tobytes())
+                    np.add.at(documents, origins["file"], 1)
+                    np.add.at(sizes, origins["file"], records["size"].astype(np.int64))
+                    np.add.at(bins, np.log2(np.maximum(records["size"], 1)).astype(np.intp), 1)
+    return documents, sizes, bins
+
+
+def _write_drops(params: ProvenanceParams, work: Work) -> Any:
+    """Returns the drops per file and reason."""
+    counts = np.zeros((len(params.files), len(REASONS)), np.int64)
+    with work.create("drops") as out:
+        for side, file in zip(params.drops, work.inputs["drops"], strict=True):
+            with work.stream(file) as stream:
+                for records in read_records(stream, DROPPED):
+                    drops = _relocate(records, DROP, side)
+                    drops["reason"], drops["stage"] = records["reason"], STAGES.index(side.of)
+                    out.write(drops.tobytes())
+                    np.add.at(counts, (drops["file"], drops["reason"]), 1)
+    for file in work.inputs["duplicates"]:
+        with work.create("duplicates") as out, work.stream(file) as stream:
+            for records in read_records(stream, DUPLICATE):
+                out.write(records.tobytes())
+                np.add.at(counts[:, REASONS.index("duplicate")], records["file"], 1)
+    return counts
+
+
+def _relocate(records: Any, dtype: np.dtype[np.void], side: Side) -> Any:
+    moved = np.zeros(len(records), dtype)
+    moved["file"] = records["file"] if side.chunk is None else side.chunk
+    moved["row"] = records["row"]
+    return moved
+
+
+def _write_bad_rows(params: ProvenanceParams, work: Work) -> None:
+    with work.create("bad_rows.jsonl") as out:
+        for chunk, file in zip(params.bad_rows, work.inputs["bad_rows"], strict=True):
+            entry = params.files[chunk]
+            with work.stream(file) as stream:
+                for line in stream:
+                    bad = {"file": f"{entry.source}/{entry.path}", **json.loads(line)}
+                    if bad["row"] in entry.exclusions:
+                        bad["detail"] = "excluded"
+                    _write_line(out, bad)
+
+
+def _write_clusters(params: ProvenanceParams, work: Work) -> None:
+    def shown(document: dict[str, Any]) -> bool:
+        return document["row"] not in params.files[document["file"]].exclusions
+
+    for file in work.inputs["clusters"]:
+        with work.stream(file) as stream:
+            raw = stream.read()
+        # A text that was taken down must not live on as an example, nor must its near copies.
+        clusters = [c for c in json.loads(raw) if shown(c["keeper"]) and all(map(shown, c["examples"]))]
+        with work.create("clusters.json") as out:
+            _write_line(out, clusters)
+
+
+def _write_line(out: IO[bytes], value: object) -> None:
+    out.write(json.dumps(value).encode() + b"\n")
+
+
+PROVENANCE = Stage("provenance", 1, provenance)
