@@ -67,13 +67,13 @@ def ordered_map(
         raise source.error
 
 
-def die_with_parent(parent: int | None = None) -> None:
+def die_with_parent(parent: int | None = None, by: int = signal.SIGKILL) -> None:
     """Have this process killed when its parent ends. Give the parent's id if it may be gone already."""
     parent = os.getppid() if parent is None else parent
     if sys.platform == "linux":
         import ctypes
 
-        if ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0) == 0:
+        if ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(by), 0, 0, 0) == 0:
             if os.getppid() != parent:
                 os.kill(os.getpid(), signal.SIGKILL)
             return
@@ -159,7 +159,7 @@ class _Pool:
             if not answers:
                 pid = self._children.pop(key.fd)
                 os.close(key.fd)
-                raise _death(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                raise death(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
             self._done.update(slot for (slot,) in _SLOT.iter_unpack(answers))
 
     def _fork(self) -> None:
@@ -216,15 +216,15 @@ def _portable(error: BaseException) -> BaseException:
     return copy
 
 
-def _death(code: int) -> CorpusError:
+def death(code: int, who: str = "a worker") -> CorpusError:
     if code == -signal.SIGKILL:
-        return KilledError("a worker was killed by signal 9, most likely for lack of memory")
+        return KilledError(f"{who} was killed by signal 9, most likely for lack of memory")
     if code == -signal.SIGABRT:
-        return OutOfMemoryError("a worker aborted, which is how native code ends when an allocation fails")
+        return OutOfMemoryError(f"{who} aborted, which is how native code ends when an allocation fails")
     if code == _EXIT_NO_MEMORY:
-        return OutOfMemoryError("a worker ran out of memory")
+        return OutOfMemoryError(f"{who} ran out of memory")
     how = f"by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"
-    return CorpusError(f"a worker ended unexpectedly, {how}")
+    return CorpusError(f"{who} ended unexpectedly, {how}")
 
 
 def _memory_file() -> int:

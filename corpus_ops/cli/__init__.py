@@ -1,0 +1,44 @@
+"""The `corpus-ops` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import signal
+import sys
+from importlib import metadata
+
+import typer
+
+from corpus_ops.cli import build, dropin, upkeep
+from corpus_ops.errors import CorpusError, explain
+from corpus_ops.notation import printable
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Turn raw text corpora into training data for Megatron-family trainers.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.command()(build.run)
+    app.command()(upkeep.status)
+    for entry in metadata.distribution("corpus-ops").entry_points.select(group="corpus_ops.commands"):
+        app.command(entry.name)(entry.load())
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+        dropin.preprocess
+    )
+    app.command(context_settings={"allow_extra_args": True})(dropin.merge)
+    app.command()(dropin.verify)
+    app.command()(upkeep.gc)
+    return app
+
+
+def main() -> None:
+    # So that `kill` and a job scheduler's time limit clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        make_app()(prog_name="corpus-ops")
+    except (CorpusError, OSError) as error:
+        failure = explain(error)
+        print(f"error: {printable(str(failure))}", file=sys.stderr)
+        sys.exit(failure.exit_code)

@@ -1,0 +1,58 @@
+# Every target sets up what it needs. Only Python 3.11 or later and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest $(ARGS)
+
+.PHONY: demo up install test test-airflow test-cluster test-faults test-scale test-megatron lint format bench lock deploy
+
+demo: install
+	$(BIN)/corpus-ops demo
+
+up: install
+	$(BIN)/corpus-ops up
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit("corpus-ops needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements-dev.lock
+	@touch $@
+
+test: .venv/installed-dev
+	$(PYTEST)
+
+test-airflow: .venv/installed-dev
+	$(PYTEST) -m 'scheduler or browser'
+
+test-cluster test-faults test-scale test-megatron: .venv/installed-dev
+	$(PYTEST) -m $(@:test-%=%)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/installed-dev
+	@test -n "$(CORPUS)" || { echo "Give a corpus: make bench CORPUS=corpus.jsonl.zst" >&2; exit 2; }
+	$(BIN)/python -m benchmarks.tokenizing "$(CORPUS)" $(ARGS)
+	$(BIN)/python -m benchmarks.dedup "$(CORPUS)" $(ARGS)
+
+COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate
+lock: install
+	$(COMPILE) --output-file requirements.lock $(ARGS)
+	$(COMPILE) --group dev --constraints requirements.lock --output-file requirements-dev.lock $(ARGS)
+
+deploy:
+	$(PYTHON) deploy/write_env.py
+	docker compose up --build --detach --wait $(ARGS)

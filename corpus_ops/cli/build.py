@@ -1,0 +1,111 @@
+"""`corpus-ops run`."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corpus_ops.cli.options import (
+    Chunks,
+    Force,
+    Json,
+    Memory,
+    RecipeName,
+    Root,
+    Workers,
+    note,
+    show,
+    show_json,
+)
+from corpus_ops.notation import count_of, show_ranges, show_size, some
+
+if TYPE_CHECKING:
+    from corpus_ops.engine.observer import Observer
+    from corpus_ops.engine.run import Request
+    from corpus_ops.engine.store import Store
+    from corpus_ops.recipe_file import RecipeFile
+
+
+def run(
+    recipe: RecipeName,
+    chunks: Chunks = None,
+    force: Force = False,
+    workers: Workers = None,
+    memory: Memory = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key, such as dedup.threshold=0.9."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Publish under another name.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be built and why; write nothing.")
+    ] = False,
+    as_json: Json = False,
+    root: Root = None,
+) -> None:
+    """Build a recipe on this machine, and publish its release."""
+    from corpus_ops.recipe_file import load_recipe
+
+    loaded = load_recipe(recipe, changes or (), name)
+
+    from corpus_ops.engine.arguments import describe_release
+    from corpus_ops.engine.local import drive
+    from corpus_ops.engine.run import Run, make_request, start
+    from corpus_ops.engine.store import open_store
+
+    store, request = open_store(root), make_request(chunks, force, workers, memory)
+    if dry_run:
+        _dry_run(store, loaded, request, as_json)
+        return
+    with _observer() as observer:
+        ending = drive(Run(store, start(store, loaded, request, observer), observer))
+    if ending.release:
+        text = describe_release(ending.release)
+    else:
+        missing = show_ranges(ending.missing)
+        text = f"No release yet: chunks {missing} are missing. Build them with --chunks {missing}."
+    (note if as_json else show)(text)
+    if as_json:
+        location = ending.release.location if ending.release else None
+        show_json({"release": location, "built": ending.built, "missing": ending.missing})
+
+
+def _observer() -> "AbstractContextManager[Observer]":
+    if sys.stderr.isatty():
+        from corpus_ops.cli.bars import Bars
+
+        return Bars()
+    from corpus_ops.engine.observer import Observer
+
+    return nullcontext(Observer(note))
+
+
+def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: bool) -> None:
+    from corpus_ops.engine import disk, guards
+    from corpus_ops.engine.forecast import forecast
+    from corpus_ops.engine.graph import Graph
+    from corpus_ops.engine.needs import Needs
+    from corpus_ops.engine.planner import make_plan
+
+    plan, _ = make_plan(loaded, lambda message: note(f"warning: {message}"))
+    guards.check_shrink(store, plan)
+    graph = Graph(store, plan)
+    outlook, free = forecast(Needs(graph, request.chunks, request.force, "")), disk.free_space(store)
+    if as_json:
+        show_json(
+            {"would_build": outlook.builds, "download": outlook.download, "disk": outlook.disk, "free": free}
+        )
+    else:
+        show(f"{plan.name}: {count_of(len(plan.chunks), 'chunk')}; {outlook.summary}")
+        for stage, reasons in outlook.builds.items():
+            for reason, numbers in reasons.items():
+                labels = some([graph.wiring.label(stage, number) for number in numbers or ()])
+                if numbers and graph.wiring.unit_of(stage) == "chunk":
+                    labels = f"chunk{'s' * (len(numbers) > 1)} {show_ranges(numbers)}: {labels}"
+                show(f"  {stage:<10}  {reason}" + (f" ({labels})" if labels else ""))
+        show(
+            f"Download: {show_size(outlook.download)}. Disk: about {show_size(outlook.disk)}, of {show_size(free)} free."
+        )
+    if outlook.disk:
+        disk.require(store, outlook.disk)

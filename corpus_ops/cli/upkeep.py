@@ -1,0 +1,124 @@
+"""`corpus-ops status` and `corpus-ops gc`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from corpus_ops.cli.options import Json, Root, show, show_json
+from corpus_ops.errors import RecipeError
+from corpus_ops.notation import DEFAULT_GRACE, count_of, parse_duration, show_ranges, show_size
+
+if TYPE_CHECKING:
+    from corpus_ops.engine.store import Store
+
+_STATES = ("done", "running", "failed", "stale", "missing")
+
+
+def status(
+    recipe: Annotated[str | None, typer.Argument(help="Default: every recipe in the store.")] = None,
+    as_json: Json = False,
+    root: Root = None,
+) -> None:
+    """Show what is built, running, failed and missing, as of each recipe's last plan."""
+    from corpus_ops.engine.plan import recipes_in_store
+    from corpus_ops.engine.store import open_store
+    from corpus_ops.recipe_file import find_recipe, known_recipes
+
+    store = open_store(root)
+    names = recipes_in_store(store)
+    if recipe:
+        names = [
+            next((name for name in (recipe, Path(recipe).stem) if name in names), None)
+            or find_recipe(recipe).stem
+        ]
+    reports = {name: _report(store, name) for name in names}
+    if as_json:
+        show_json(reports[names[0]] if recipe else {"recipes": reports})
+    elif reports:
+        show("\n\n".join(map(_lines, reports.values())))
+    else:
+        show(f"Nothing has been run in {store.root}. Recipes: {', '.join(known_recipes())}.")
+
+
+def gc(
+    keep_releases: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Also delete all but each recipe's N newest releases."),
+    ] = None,
+    grace: Annotated[
+        str, typer.Option(metavar="TIME", help="How long an unfinished attempt is left alone.")
+    ] = DEFAULT_GRACE,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the sizes, and remove nothing.")] = False,
+    root: Root = None,
+) -> None:
+    """Remove what no current plan needs, and what dead attempts left. Releases stay unless you say otherwise."""
+    from corpus_ops.engine.garbage import find_garbage, remove_garbage
+    from corpus_ops.engine.store import open_store
+
+    try:
+        seconds = parse_duration(grace)
+    except ValueError as error:
+        raise RecipeError(f"--grace: {error}.") from None
+    store = open_store(root)
+    garbage = find_garbage(store, keep_releases, seconds)
+    show("\n".join(garbage.describe()))
+    if garbage.items and not dry_run:
+        remove_garbage(store, garbage)
+        show("Removed.")
+
+
+def _report(store: "Store", name: str) -> dict[str, Any]:
+    from corpus_ops.engine.records import timestamp
+    from corpus_ops.engine.status import status_of, stored_bytes
+
+    found = status_of(store, name)
+    if not found:
+        return {"recipe": name, "planned": None, "release": None, "stages": {}}
+    return {
+        "recipe": name,
+        "planned": timestamp(found.planned),
+        "release": found.latest and f"{store.root}/{name}/releases/{found.latest}",
+        "current": found.is_published,
+        "chunks": len(found.graph.plan.chunks),
+        "missing": found.missing,
+        "waiting_runs": found.waiting_runs,
+        "memory_retries": found.memory_retries,
+        "stored": stored_bytes(found.graph),
+        "stages": {
+            stage.stage: None if stage.states is None else {state: stage.having(state) for state in _STATES}  # type: ignore[arg-type]
+            for stage in found.stages
+        },
+        "failures": [
+            {"stage": record.stage, "unit": record.number, "message": record.message}
+            for record in found.active
+            if record.state == "failed"
+        ],
+    }
+
+
+def _lines(report: dict[str, Any]) -> str:
+    if not report["planned"]:
+        return f"{report['recipe']}: not run in this store yet"
+    size = show_size(report["stored"])
+    lines = [
+        f"{report['recipe']}: {count_of(report['chunks'], 'chunk')}, planned {report['planned']}, {size} stored"
+    ]
+    for stage, states in report["stages"].items():
+        if states is None:
+            lines.append(f"  {stage:<10}  waits for earlier stages")
+        else:
+            rest = [
+                f"{state}: {show_ranges(numbers)}"
+                for state, numbers in states.items()
+                if numbers and state != "done"
+            ]
+            done = f"{len(states['done']):,} of {sum(map(len, states.values())):,} done"
+            lines.append(f"  {stage:<10}  {'; '.join([done, *rest])}")
+    lines += [f"  failed: {failure['message']}" for failure in report["failures"][:10]]
+    if report["waiting_runs"]:
+        lines.append(
+            f"  {count_of(report['waiting_runs'], 'run')} waiting for chunks {show_ranges(report['missing'])}"
+        )
+    behind = "" if report["current"] or not report["release"] else " (of an earlier plan)"
+    return "\n".join([*lines, f"  release: {report['release'] or 'none yet'}{behind}"])

@@ -1,0 +1,64 @@
+"""Checks against the last release: that a source has not collapsed, and that excluded rows still mean the same."""
+
+from corpus_ops.engine import records
+from corpus_ops.engine.graph import Graph, Unit
+from corpus_ops.engine.plan import Plan
+from corpus_ops.engine.store import Store
+from corpus_ops.errors import DataError, RecipeError
+from corpus_ops.notation import some
+
+
+class Contents(records.Record):
+    """The source files as they were last published."""
+
+    files: dict[str, dict[str, str | None]]  # digest by source and path; None if it was not read
+    excluded: dict[str, str]  # by FILE:ROW, the file's digest when the entry was first used
+
+
+def _load(store: Store, name: str) -> Contents:
+    return records.load(store, f"{name}/state/contents.json", Contents) or Contents(files={}, excluded={})
+
+
+def check_shrink(store: Store, plan: Plan) -> None:
+    """A source that was taken out of the recipe, or P3 configs that were deselected, have not vanished."""
+    sources = {name for name, source in plan.recipe.sources.items() if not source.configs}
+    before = [
+        f"{s}/{path}" for s, paths in _load(store, plan.name).files.items() if s in sources for path in paths
+    ]
+    now = {chunk.name for chunk in plan.chunks}
+    gone = [name for name in before if name not in now]
+    if gone and len(gone) / len(before) > plan.recipe.max_shrink:
+        raise DataError(
+            f"{len(gone):,} of the {len(before):,} files of the last release are gone: {some(gone)}. That is more "
+            f"than max_shrink ({plan.recipe.max_shrink:g}) allows. Restore them, or if they are meant to go, "
+            "raise max_shrink for one run (--set max_shrink=1)."
+        )
+
+
+def checked_contents(graph: Graph) -> Contents:
+    """What to record with the release. Raises if an excluded row may no longer be the one that was meant."""
+    before, now = _load(graph.store, graph.plan.name), Contents(files={}, excluded={})
+    for number, chunk in enumerate(graph.plan.chunks):
+        receipt = None if chunk.skipped else graph.receipt(Unit("decompress", number))
+        now.files.setdefault(chunk.source, {})[chunk.file.path] = receipt and receipt.facts["sha256"]
+        if not receipt:
+            continue
+        sha256, last_row = receipt.facts["sha256"], receipt.facts["last_row"]
+        for row in chunk.exclusions:
+            entry = f"{chunk.name}:{row}"
+            published = before.files.get(chunk.source, {}).get(chunk.file.path)
+            if (chunk.confirmed.get(row) or before.excluded.get(entry) or published or sha256) != sha256:
+                raise RecipeError(
+                    f"exclude: {chunk.name} has changed since row {row} of it was chosen, so that row may now be "
+                    f"another document. Check the row, then add `sha256: {sha256}` to the entry, or remove it."
+                )
+            if row > last_row:
+                raise RecipeError(
+                    f"exclude: {chunk.name} has no row {row}; its last is {last_row}. Mend the entry."
+                )
+            now.excluded[entry] = sha256
+    return now
+
+
+def record_contents(store: Store, name: str, contents: Contents) -> None:
+    records.save(store, f"{name}/state/contents.json", contents)

@@ -1,0 +1,55 @@
+"""What to do after a failure. The command line and Airflow both ask here."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from corpus_ops.errors import CorpusError, KilledError, NetworkError, OutOfMemoryError
+
+_NETWORK_RETRIES = 5
+# Signal 9 also comes from operators and reboots, so at one worker it is not yet taken as final.
+_KILLS_AT_ONE_WORKER = 2
+_HALVINGS = 10  # from 1,024 workers, the most that a recipe takes
+MOST_RETRIES = _NETWORK_RETRIES + _KILLS_AT_ONE_WORKER + _HALVINGS
+
+
+class Tries(BaseModel):
+    """The settings of a try, and what became of those before it."""
+
+    workers: int
+    memory: int
+    memory_retries: int = 0
+    network_retries: int = 0
+    kills_at_one_worker: int = 0
+
+
+@dataclass(frozen=True)
+class Retry:
+    tries: Tries
+    delay: float
+    reason: str
+
+
+def next_try(error: CorpusError, tries: Tries) -> Retry:
+    """How to try again. If that is pointless, the error to show is raised."""
+
+    def again(delay: float, reason: str, **changes: int) -> Retry:
+        return Retry(tries.model_copy(update=changes), delay, f"{str(error).rstrip('.')}. {reason}.")
+
+    if isinstance(error, OutOfMemoryError):
+        count = tries.memory_retries + 1
+        if tries.workers > 1:
+            half = tries.workers // 2
+            reason = f"Out of memory with {tries.workers} workers; trying again with {half}"
+            return again(0, reason, workers=half, memory_retries=count)
+        if isinstance(error, KilledError) and tries.kills_at_one_worker < _KILLS_AT_ONE_WORKER:
+            kills = tries.kills_at_one_worker + 1
+            return again(0, "Trying again with 1 worker", memory_retries=count, kills_at_one_worker=kills)
+        raise CorpusError(
+            f"{error}. Out of memory with 1 worker, the fewest there can be. Raise resources.memory "
+            "(--memory, or memory in the trigger form), or run fewer units at once with CORPUS_OPS_SLOTS."
+        )
+    if isinstance(error, NetworkError) and tries.network_retries < _NETWORK_RETRIES:
+        delay = 2 * 4**tries.network_retries
+        return again(delay, f"Trying again in {delay} s", network_retries=tries.network_retries + 1)
+    raise error
