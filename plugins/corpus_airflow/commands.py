@@ -1,0 +1,80 @@
+"""`up`, `backfill` and `demo`. They join the `corpus-ops` command by entry point, so this module stays light."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corpus_ops.cli.options import Chunks, Force, Memory, RecipeName, Root, Workers, note, show
+from corpus_ops.errors import RecipeError
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
+
+
+def up(port: Port = 8080, root: Root = None) -> None:
+    """Run a local Airflow in the foreground: SQLite, LocalExecutor, loopback only."""
+    from corpus_airflow.launcher import LocalAirflow
+    from corpus_ops.engine.store import open_store
+
+    try:
+        with LocalAirflow(open_store(root), port, note) as airflow:
+            show(f"Airflow is up at {airflow.url}\n  user: {airflow.user}\n  password: {airflow.password}")
+            show(
+                f"  store: {airflow.store.root}\n  your recipes: {airflow.recipes}\nPress Ctrl-C to stop it."
+            )
+            airflow.watch()
+    except KeyboardInterrupt:
+        note("Stopped.")
+
+
+def backfill(
+    recipe: RecipeName,
+    chunks: Chunks = None,
+    force: Force = False,
+    workers: Workers = None,
+    memory: Memory = None,
+    wait_for_chunks: Annotated[
+        bool, typer.Option(help="Wait for other runs to build the chunks outside the range.")
+    ] = True,
+    detach: Annotated[bool, typer.Option("--detach", help="Trigger the run, and do not follow it.")] = False,
+    url: Annotated[
+        str | None,
+        typer.Option(metavar="AIRFLOW", help="Another Airflow; its token goes in CORPUS_OPS_AIRFLOW_TOKEN."),
+    ] = None,
+    root: Root = None,
+) -> None:
+    """Unpause and trigger a recipe's DAG, for all chunks or a range, and follow the run."""
+    from corpus_airflow.client import Client
+    from corpus_airflow.follow import follow
+    from corpus_airflow.home import Home
+    from corpus_ops.engine.store import open_store
+
+    if url:
+        if not (token := os.environ.get("CORPUS_OPS_AIRFLOW_TOKEN", "").strip()):
+            raise RecipeError(
+                "--url needs a token in CORPUS_OPS_AIRFLOW_TOKEN. Get one with POST /auth/token."
+            )
+        client = Client(url, token=token)
+    else:
+        client = Home(open_store(root)).client()
+    dag_id = Path(recipe).stem if recipe.lower().endswith((".yaml", ".yml")) else recipe
+    settings = {
+        "chunks": chunks,
+        "force": force,
+        "workers": workers,
+        "memory": memory,
+        "wait_for_chunks": wait_for_chunks,
+    }
+    run_id = client.trigger(dag_id, settings)
+    (show if detach else note)(f"Triggered {client.run_page(dag_id, run_id)}")
+    if not detach:
+        show(follow(client, dag_id, run_id, note))
+
+
+def demo(port: Port = 8080, root: Root = None) -> None:
+    """Build 30 chunks of this machine's own text on a local Airflow, then stop."""
+    from corpus_airflow.demo import run_demo
+    from corpus_ops.engine.store import open_store
+
+    show(run_demo(open_store(root), port, note))

@@ -1,0 +1,206 @@
+"""From a recipe to its DAG. Only the recipe's file is read here: sources are listed when a run plans."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Asset, BaseOperator, Context, Param, TriggerRule, chain, task_group
+from airflow.utils.types import DagRunType
+
+from corpus_airflow.gate import ReceiptsSensor
+from corpus_airflow.notifier import failure_notifier
+from corpus_airflow.operators import (
+    AnnounceOperator,
+    BuildOperator,
+    CorpusOperator,
+    PlanOperator,
+    PublishOperator,
+)
+from corpus_airflow.retries import CorpusRetryPolicy
+from corpus_ops.engine.phases import Phase, phases
+from corpus_ops.engine.retry import MOST_RETRIES
+from corpus_ops.errors import CorpusError
+from corpus_ops.notation import RANGES_PATTERN, SIZE_PATTERN, printable
+from corpus_ops.recipe import Recipe, check_name
+from corpus_ops.recipe_file import BUILT_IN, load_recipe, recipes_in, user_recipes
+
+MAINTENANCE = "corpus_maintenance"
+# Above every stage, so that one run's many chunks do not hold back another run's plan or gate.
+_BRIEF_TASKS_FIRST = 100
+
+
+def recipe_dags(*names: str) -> dict[str, DAG]:
+    """A broken recipe gets a DAG that shows its error, so that the others in the file go on running."""
+    dags = {}
+    for name in names:
+        try:
+            if name == MAINTENANCE:
+                raise CorpusError(f"{name} is the id of the maintenance DAG. Rename the recipe's file.")
+            dag = _recipe_dag(name, load_recipe(name).recipe)
+        except CorpusError as error:
+            dag = _broken_dag(name, printable(str(error)))
+        dags[f"dag_{dag.dag_id}"] = dag
+    return dags
+
+
+def user_recipe_names() -> list[str]:
+    """One with a built-in's name replaces it in that family's file."""
+    return [name for name in user_recipes() if name not in recipes_in(BUILT_IN)]
+
+
+def new_dag(dag_id: str, schedule: str | None, **settings: Any) -> DAG:
+    # Runs address chunks, not dates, so a backfill over dates would only repeat one run many times.
+    run_types = set(DagRunType) - {DagRunType.BACKFILL_JOB}
+    return DAG(
+        dag_id,
+        schedule=schedule,
+        start_date=datetime(2024, 1, 1, tzinfo=UTC),
+        catchup=False,
+        is_paused_upon_creation=True,
+        allowed_run_types=run_types,
+        auto_register=False,
+        **settings,
+    )
+
+
+def _recipe_dag(name: str, recipe: Recipe) -> DAG:
+    shape = phases(recipe)
+    dag = new_dag(
+        name,
+        recipe.schedule,
+        description=recipe.description,
+        doc_md=_GUIDE.format(name=name),
+        tags={"corpus-ops"},
+        params=_params(),
+        max_active_runs=128,  # runs that wait at the gate count towards it
+        on_failure_callback=failure_notifier(),
+        default_args={
+            "owner": "corpus-ops",
+            "retries": MOST_RETRIES,
+            "retry_delay": timedelta(seconds=5),
+            "retry_policy": CorpusRetryPolicy(),
+            "weight_rule": "absolute",
+            "priority_weight": _BRIEF_TASKS_FIRST,
+        },
+    )
+    # An empty mapped group counts as skipped, and must not take what follows with it.
+    after_group: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED}
+    one_at_a_time: dict[str, Any] = {**after_group, "max_active_tis_per_dag": 1}
+    with dag:
+        lister: BaseOperator = PlanOperator(task_id="plan", recipe=name, shape=shape)
+        steps: list[Any] = [lister]
+        for position, phase in enumerate(shape):
+            if not phase.fans_out:
+                lister = BuildOperator(
+                    task_id=phase.name, position=position, stage=phase.stages[0], **one_at_a_time
+                )
+                steps.append(lister)
+                continue
+            steps.append(_mapped_group(position, phase, lister))
+            # Only the first gate can have other runs to wait for. A later one is needed just to list batches.
+            if not position or any(following.fans_out for following in shape[position + 1 : position + 2]):
+                lister = ReceiptsSensor(task_id=f"wait_for_{phase.name}s", position=position, **after_group)
+                steps.append(lister)
+        publish = PublishOperator(task_id="publish", **one_at_a_time)
+        chain(*steps, publish, AnnounceOperator(task_id="announce", outlets=[Asset(f"corpus-ops://{name}")]))
+    return dag
+
+
+def _mapped_group(position: int, phase: Phase, lister: BaseOperator) -> Any:
+    @task_group(group_id=phase.name)
+    def group(batch: str) -> None:
+        # Later stages go first, so that a chunk is finished and freed before more are begun.
+        tasks = [
+            BuildOperator(
+                task_id=stage,
+                position=position,
+                stage=stage,
+                batch=batch,
+                priority_weight=1 + order,
+                map_index_template="{{ label }}",
+            )
+            for order, stage in enumerate(phase.stages)
+        ]
+        chain(*tasks)
+
+    return group.expand(batch=lister.output)
+
+
+def _params() -> dict[str, Param]:
+    def optional(kind: str, title: str, description: str, **rules: Any) -> Param:
+        return Param(None, type=["null", kind], title=title, description=description, **rules)
+
+    return {
+        "chunks": optional(
+            "string",
+            "Chunks",
+            "A range such as 0-9 or 5-12,20, counted from 0. Empty means all.",
+            pattern=f"^$|{RANGES_PATTERN}",
+        ),
+        "workers": optional(
+            "integer",
+            "Workers",
+            "Processes per running unit. Empty means the recipe's, else a share of the cores. Halved after running out of memory.",
+            minimum=1,
+            maximum=1024,
+        ),
+        "memory": optional(
+            "string",
+            "Memory",
+            "Budget per running unit, such as 8GB. Empty means the recipe's, else a share of 80% of the machine's.",
+            pattern=f"^$|{SIZE_PATTERN}",
+        ),
+        "force": Param(
+            False,
+            type="boolean",
+            title="Force",
+            description="Rebuild the chosen chunks from decompress on, and restore a damaged release.",
+        ),
+        "wait_for_chunks": Param(
+            True,
+            type="boolean",
+            title="Wait for chunks",
+            description="Wait until other runs have built the chunks outside this range, then publish. Off: end, and name them.",
+        ),
+    }
+
+
+class BrokenRecipeOperator(CorpusOperator):
+    def __init__(self, *, message: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.message = message
+
+    def execute(self, context: Context) -> None:
+        with self.reporting(context):
+            raise CorpusError(self.message)
+
+
+def _broken_dag(name: str, message: str) -> DAG:
+    try:
+        dag_id = check_name(name) if name != MAINTENANCE else f"{name}_recipe"
+    except ValueError:
+        dag_id = "broken_" + "".join(letter if letter.isalnum() else "_" for letter in name[:100])
+    # Indented, the message is a block of code: nothing in it is read as Markdown.
+    quoted = "".join(f"    {line}\n" for line in message.splitlines())
+    dag = new_dag(
+        dag_id,
+        None,
+        dag_display_name=f"{dag_id} (broken recipe)",
+        description=message[:1000],
+        doc_md=f"This recipe cannot be read. Mend its file, and its DAG returns within a minute.\n\n{quoted}",
+        tags={"corpus-ops", "broken"},
+        params=_params(),
+    )
+    BrokenRecipeOperator(task_id="plan", message=message, dag=dag)
+    return dag
+
+
+_GUIDE = """\
+Builds the recipe `{name}`, and publishes a release under `{name}/releases/` in the store.
+
+- **All of it:** trigger with the form left empty. Only what changed is built.
+- **A range:** set *Chunks*. The run waits at `wait_for_chunks` until other runs have built the rest.
+- **Out of memory:** the task is tried again with half the workers.
+- **Scheduled runs** only refresh: they do nothing until there is a first release.
+
+The log of `publish` has the arguments for Megatron and GPT-NeoX.
+"""

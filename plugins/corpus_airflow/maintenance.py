@@ -1,0 +1,61 @@
+"""The DAG that runs `gc`."""
+
+import logging
+
+from airflow.sdk import DAG, Context, Param
+
+from corpus_airflow.dag_builder import MAINTENANCE, new_dag
+from corpus_airflow.notifier import failure_notifier
+from corpus_airflow.operators import CorpusOperator
+from corpus_ops.notation import DEFAULT_GRACE, DURATION_PATTERN, parse_duration, printable
+
+log = logging.getLogger(__name__)
+
+
+class CollectOperator(CorpusOperator):
+    def execute(self, context: Context) -> dict[str, int]:
+        from corpus_ops.engine.garbage import find_garbage, remove_garbage
+        from corpus_ops.engine.store import open_store
+
+        params = context["params"]
+        with self.reporting(context):
+            store = open_store()
+            garbage = find_garbage(store, params["keep_releases"], parse_duration(params["grace"]))
+            for line in garbage.describe():
+                log.info("%s", printable(line))
+            if not params["dry_run"]:
+                remove_garbage(store, garbage)
+        return dict(garbage.freed)
+
+
+def maintenance_dag() -> DAG:
+    params = {
+        "keep_releases": Param(
+            None,
+            type=["null", "integer"],
+            minimum=1,
+            title="Keep releases",
+            description="Delete all but this many of each recipe's newest releases. Empty deletes none.",
+        ),
+        "grace": Param(
+            DEFAULT_GRACE,
+            type="string",
+            pattern=DURATION_PATTERN,
+            title="Grace period",
+            description="How long an unfinished attempt is left alone, such as 12h or 2d.",
+        ),
+        "dry_run": Param(
+            False, type="boolean", title="Dry run", description="Show the sizes, and remove nothing."
+        ),
+    }
+    dag = new_dag(
+        MAINTENANCE,
+        "0 4 * * 0",
+        description="Removes what no current plan needs, and what dead attempts left. It deletes no release unless told to",
+        tags={"corpus-ops"},
+        params=params,
+        max_active_runs=1,
+        on_failure_callback=failure_notifier(),
+    )
+    CollectOperator(task_id="gc", owner="corpus-ops", dag=dag)
+    return dag
