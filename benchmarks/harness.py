@@ -42,7 +42,7 @@ def environment(name: str, requirements: Sequence[str], under: Path = BUILD) -> 
     shutil.rmtree(folder, ignore_errors=True)
     if uv := shutil.which("uv", path=Path(sys.executable).parent):
         subprocess.run([uv, "venv", "-q", "--no-project", "--python", sys.executable, folder], check=True)
-        install = [uv, "pip", "install", "-q", "--compile-bytecode", "--python", str(python)]
+        install = [uv, "pip", "install", "-q", "--python", str(python)]
     else:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         install = [str(python), "-m", "pip", "install", "-q"]
@@ -52,10 +52,13 @@ def environment(name: str, requirements: Sequence[str], under: Path = BUILD) -> 
 
 
 def measure(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Measurement:
-    """Run a command to its end, start-up included. A failure ends the benchmark."""
+    """Run a command to its end, start-up included. A failure ends the benchmark.
+
+    The first run of a program compiles its bytecode, so give it a small input and discard it.
+    """
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env={**os.environ, **(env or {})})
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=_variables(env or {}))
         watch = _Watch(psutil.Process(process.pid))
         watch.start()
         if hasattr(os, "waitid"):
@@ -108,6 +111,13 @@ def replace_section(page: Path, name: str, text: str) -> None:
     if end not in rest:
         raise SystemExit(f"{page} has no {start} and {end}")
     page.write_text(f"{head}{start}\n{text.strip()}\n{end}{rest.partition(end)[2]}")
+
+
+def _variables(more: Mapping[str, str]) -> dict[str, str]:
+    """Bytecode is cached even where the shell forbids it, or every start would compile its libraries."""
+    variables = {**os.environ, "PYTHONPYCACHEPREFIX": str(BUILD / "bytecode"), **more}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    return variables
 
 
 class _Watch(threading.Thread):

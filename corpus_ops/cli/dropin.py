@@ -1,7 +1,6 @@
 """`preprocess`, `merge` and `verify`: the commands that need no recipe."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -84,7 +83,7 @@ def preprocess(
         "".encode(encoding)
     except (LookupError, ValueError):
         raise RecipeError(f"--encoding {encoding} is not known. Give one such as cp1252.") from None
-    _prepare_process()
+    _spare_threads()
 
     from corpus_ops.dropin import preprocess as work
     from corpus_ops.dropin.tokenizer_types import TokenizerFlags, choose_tokenizer
@@ -135,7 +134,7 @@ def merge(
         raise RecipeError("the order of the inputs is unclear. Give --input once, followed by all of them.")
     if not Path(output_prefix).name or output_prefix.endswith("/"):
         raise RecipeError(f"--output-prefix needs a name, such as {Path(output_prefix) / 'merged'}.")
-    _prepare_process()
+    _spare_threads()
 
     from corpus_ops.dropin import merge as work
 
@@ -212,11 +211,9 @@ def _instead(flag: str, known: list[str]) -> str:
     return f"Use {' or '.join(near)}?" if near else "`corpus-ops preprocess --help` lists the flags."
 
 
-def _prepare_process() -> None:
+def _spare_threads() -> None:
     # numpy would start a thread for each core, which spins and which no work here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A job scheduler ends a job with SIGTERM; leaving by an exception removes the partial files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def _counts(pair: "PairInfo") -> str:

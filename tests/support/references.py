@@ -1,5 +1,6 @@
 """Slow and plain answers to compare with: NLTK's own splitter, and BERT's tokenizing step by step."""
 
+import functools
 import json
 import string
 import unicodedata
@@ -77,7 +78,11 @@ def sample_texts(folder):
     return texts
 
 
-def library_ids(tokenizer, text, **options):
+def library_ids(tokenizer, text):
     """What the library gives for a whole text, from a tokenizer.json's bytes."""
-    compiled = Tokenizer.from_str(tokenizer.decode()).compile()
-    return compiled.encode(text, add_special_tokens=False, **options).ids
+    return _compiled(tokenizer).encode(text, add_special_tokens=False).ids
+
+
+@functools.lru_cache(maxsize=2)
+def _compiled(tokenizer):
+    return Tokenizer.from_str(tokenizer.decode()).compile()

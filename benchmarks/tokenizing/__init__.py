@@ -1,0 +1,1 @@
+"""Text to .bin/.idx, beside the tools that do the same job."""

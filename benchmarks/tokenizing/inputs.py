@@ -1,0 +1,58 @@
+"""The files that the contenders read, all cut from the one corpus."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BufferedReader
+from pathlib import Path
+
+import orjson
+import zstandard
+
+from corpus_ops.text.tokenizer import load_tokenizer
+
+GPT2 = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    path: Path
+    text_bytes: int
+
+    def texts(self) -> Iterator[str]:
+        return (orjson.loads(line)["text"] for line in _lines(self.path))
+
+
+def whole(path: Path) -> Corpus:
+    return Corpus(path, sum(map(_text_bytes, _lines(path))))
+
+
+def head(source: Path, path: Path, text_bytes: int, copies: int = 1) -> Corpus:
+    """The first documents, up to the one that reaches `text_bytes`, `copies` times over."""
+    lines, size = [], 0
+    for line in _lines(source):
+        lines.append(line.rstrip() + b"\n")
+        if (size := size + _text_bytes(line)) >= text_bytes:
+            break
+    frame = zstandard.ZstdCompressor(level=3).compress(b"".join(lines))
+    with path.open("wb") as file:
+        file.writelines([frame] * copies)
+    return Corpus(path, size * copies)
+
+
+def tokenizer_file(name: str, path: Path) -> Path:
+    """For the peers. Without added tokens, "[SEP]" in a text is text for them as it is for us."""
+    found = orjson.loads(load_tokenizer(name, need_eod=False).json)
+    if name == BERT:
+        found["added_tokens"] = []
+    path.write_bytes(orjson.dumps(found))
+    return path
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with BufferedReader(zstandard.open(path, "rb"), 1 << 20) as file:
+        yield from filter(bytes.strip, file)
+
+
+def _text_bytes(line: bytes) -> int:
+    return len(orjson.loads(line)["text"].encode())

@@ -1,0 +1,20 @@
+"""The plain way to BERT's sentences: NLTK's punkt, then tokenizers 0.22."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from corpus import read_batches
+from nltk.tokenize import PunktTokenizer
+from tokenizers import Tokenizer
+
+tokenizer = Tokenizer.from_file(sys.argv[2])
+splitter = PunktTokenizer()
+with Path(f"{sys.argv[3]}.bin").open("wb") as out, Path(f"{sys.argv[3]}.lengths").open("wb") as lengths:
+    for texts in read_batches(sys.argv[1]):
+        for text in texts:
+            found = [
+                each.ids for each in tokenizer.encode_batch(splitter.tokenize(text), add_special_tokens=False)
+            ]
+            out.write(np.array([number for ids in found for number in ids], np.uint16))
+            lengths.write(np.array([len(ids) for ids in found if ids], np.int32))

@@ -1,0 +1,121 @@
+"""Saved figures as tables and a plot. Sections that were not run are left out."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+Saved = dict[str, Any]
+Row = dict[str, float]
+
+_LABELS = {
+    "gpt2.ours": ("GPT-2", "corpus-ops preprocess"),
+    "gpt2.gigatoken": ("GPT-2", "gigatoken 0.10, whole file"),
+    "gpt2.datatrove": ("GPT-2", "datatrove 0.10.1"),
+    "gpt2.bare": ("GPT-2", "tokenizers 1.0 alone, no reading or writing"),
+    "bert.ours": ("BERT sentences", "corpus-ops preprocess"),
+    "bert.nltk": ("BERT sentences", "NLTK 3.10.4 and tokenizers 0.22"),
+    "large.one": ("GPT-2", "corpus-ops preprocess, 1 worker"),
+    "large.two": ("GPT-2", "corpus-ops preprocess, 2 workers"),
+    "large.tenth": ("GPT-2", "corpus-ops preprocess, 2 workers"),
+    "large.run": ("GPT-2", "corpus-ops run, 2 workers"),
+    "backends.bpe": ("GPT-2", "corpus-ops preprocess, 1 worker"),
+    "backends.gigatoken": ("GPT-2", "gigatoken 0.10, streaming"),
+    "backends.wordpiece": ("BERT documents", "corpus-ops preprocess, 1 worker"),
+    "backends.nanotoken": ("BERT documents", "nanotoken 0.1, streaming"),
+}
+
+
+def _speed(row: Row) -> float:
+    return row["text_bytes"] / 1e6 / row["cpu"]
+
+
+def _faster(first: Row, second: Row) -> float:
+    return _speed(first) / _speed(second)
+
+
+# What is compared, the rows that it needs, how, the limit (a minimum if positive), and the unit.
+_TARGETS: list[tuple[str, str, Callable[..., float], float, str]] = [
+    ("GPT-2: speed per CPU-second over datatrove's", "gpt2.ours gpt2.datatrove", _faster, 30, "x"),
+    ("GPT-2: the same, over whole-file gigatoken's", "gpt2.ours gpt2.gigatoken", _faster, 1.2, "x"),
+    ("GPT-2: CPU over that of tokenizers alone", "gpt2.bare gpt2.ours", _faster, -1.6, "x"),
+    ("BERT sentences: speed over the plain loop's", "bert.ours bert.nltk", _faster, 7, "x"),
+    ("CPU of `run` over that of `preprocess`", "large.two large.run", _faster, -1.8, "x"),
+    ("Speed of two workers over one's", "large.one large.two", lambda a, b: a["wall"] / b["wall"], 1.7, "x"),
+    ("The parent's share of the CPU", "large.two", lambda a: 100 * a["parent_cpu"] / a["cpu"], -10, "%"),
+    ("Memory of the largest process", "large.two", lambda a: a["largest"] / 1e6, -250, " MB"),
+    ("The same, at a tenth of the input", "large.tenth", lambda a: a["largest"] / 1e6, -250, " MB"),
+    ("`corpus-ops --help`", "start.help", lambda a: a["wall"], -0.3, " s"),
+]
+
+
+def tables(saved: Saved) -> str:
+    rows = _rows(saved)
+    lines = [
+        f"Measured on {saved['machine']}.",
+        "",
+        "| Output | Tool | Text, MB | Runs | CPU, s | Wall, s | Memory, MB | MB per CPU-second |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
+    ]
+    for key, (output, tool) in _LABELS.items():
+        if row := rows.get(key):
+            wall, memory = (f"{row['wall']:.1f}", f"{row['memory'] / 1e6:,.0f}") if row["wall"] else ("", "")
+            lines.append(
+                f"| {output} | {tool} | {row['text_bytes'] / 1e6:,.0f} | {row['runs']} | {row['cpu']:.1f} "
+                f"| {wall} | {memory} | {_speed(row):.3g} |"
+            )
+    lines += ["", "| Figure | Measured | Target | Met |", "|---|--:|--:|---|"]
+    for what, keys, compute, limit, unit in _TARGETS:
+        if all(key in rows for key in keys.split()):
+            value = compute(*(rows[key] for key in keys.split()))
+            bound, met = ("at least", value >= limit) if limit > 0 else ("at most", value <= -limit)
+            verdict = "yes" if met else "**no**"
+            lines.append(f"| {what} | {value:.3g}{unit} | {bound} {abs(limit):g}{unit} | {verdict} |")
+    notes = [
+        f"With {_LABELS[key][1].partition(',')[0]}, "
+        f"{row['differing']:,} of {row['sequences']:,} sequences differ from ours."
+        for key, row in rows.items()
+        if "differing" in row
+    ]
+    if "backends.bpe" in rows:
+        bpe = _faster(rows["backends.gigatoken"], rows["backends.bpe"])
+        wordpiece = _faster(rows["backends.nanotoken"], rows["backends.wordpiece"])
+        notes.append(
+            f"Streaming, gigatoken has {bpe:.2g} times our speed, and nanotoken {wordpiece:.2g} times."
+        )
+    return "\n".join([*lines, "", *notes]).strip()
+
+
+def plot(saved: Saved) -> str:
+    """Bars of speed for the tools that do the whole job."""
+    rows = _rows(saved)
+    keys = [key for key in _LABELS if key in rows and key.startswith(("gpt2", "bert")) and key != "gpt2.bare"]
+    longest = max((_speed(rows[key]) for key in keys), default=1)
+    shapes = [
+        '<text x="16" y="28" font-weight="bold">MB of text per CPU-second, from .jsonl.zst to tokens</text>'
+    ]
+    y, group = 36, None
+    for key in keys:
+        output, tool = _LABELS[key]
+        if output != group:
+            y, group = y + 34, output
+            shapes.append(
+                f'<text x="16" y="{y - 8}" font-weight="bold" fill="#57606a">{escape(output)}</text>'
+            )
+        speed = _speed(rows[key])
+        width = max(1, 380 * speed / longest)
+        colour = "#0969da" if key.endswith("ours") else "#8c959f"
+        shapes += [
+            f'<text x="270" y="{y + 15}" text-anchor="end">{escape(tool)}</text>',
+            f'<rect x="280" y="{y}" width="{width:.1f}" height="20" fill="{colour}"/>',
+            f'<text x="{286 + width:.1f}" y="{y + 15}">{speed:.3g}</text>',
+        ]
+        y += 26
+    size = f'width="720" height="{y + 12}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="14">'
+    return "\n".join([head, f'<rect {size} fill="white"/>', *shapes, "</svg>", ""])
+
+
+def _rows(saved: Saved) -> dict[str, Row]:
+    return {
+        f"{section}.{name}": row for section, rows in saved["sections"].items() for name, row in rows.items()
+    }
