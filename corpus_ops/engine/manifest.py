@@ -93,6 +93,7 @@ def _split(graph: Graph, split: str, files: dict[str, File]) -> dict[str, Any]:
             "tokens": sum(tokens),
             "prefixes": list(pairs),
             "prefix_tokens": tokens,
+            "prefix_documents": [receipt.counts.written for receipt in pairs.values()],
             "sequences": sequences,
         }
         if recipe.preprocess.split_sentences:

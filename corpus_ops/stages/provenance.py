@@ -82,6 +82,9 @@ def provenance(params: ProvenanceParams, work: Work) -> Outcome:
 
     lengths = {split: np.trim_zeros(bins, "b").tolist() for split, (_, _, bins) in tallies.items()}
     index = {"format": 1, "files": [entry.model_dump() for entry in params.files], "lengths": lengths}
+    # So that a release can be read without this code, and by a later version of it.
+    layouts = {"origins": ORIGIN.descr, "drops": DROP.descr, "duplicates": DUPLICATE.descr}
+    index |= {"records": layouts, "reasons": REASONS, "stages": STAGES}
     with work.create("index.json") as out:
         out.write(json.dumps(index).encode())
     return Outcome(counts=total, facts={"sources": sources})
@@ -167,4 +170,4 @@ def _write_line(out: IO[bytes], value: object) -> None:
     out.write(json.dumps(value).encode() + b"\n")
 
 
-PROVENANCE = Stage("provenance", 1, provenance)
+PROVENANCE = Stage("provenance", 2, provenance)
