@@ -26,7 +26,7 @@ _SAMPLE_SECONDS = 0.05
 class Measurement:
     cpu: float  # seconds, user and system, of the process and all that it waited for
     wall: float
-    memory: int  # bytes: the peak of the tree's summed resident sets, so shared pages count in each
+    memory: int  # bytes: the peak of the whole tree, with pages that its processes share counted once
     largest: int  # bytes: the peak of the largest single process
     parent_cpu: float  # seconds, of the first process alone
     output: str = ""
@@ -134,20 +134,26 @@ class _Watch(threading.Thread):
     def run(self) -> None:
         turn = 0
         while not self.stopped.wait(_SAMPLE_SECONDS):
-            # Finding the children reads all of /proc, which would take CPU from what is measured.
-            if (turn := turn + 1) % 5 == 0:
-                with contextlib.suppress(psutil.Error):
-                    self._tree = [self._root, *self._root.children(recursive=True)]
+            # Less often, since this would take CPU from what is measured.
+            if (turn := turn + 1) % 4 == 0:
+                self._sample_tree()
             self.sample()
 
-    def sample(self) -> None:
+    def _sample_tree(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            self._tree = [self._root, *self._root.children(recursive=True)]
         total = 0
+        for process in self._tree if len(self._tree) > 1 else ():
+            with contextlib.suppress(psutil.Error):
+                found = process.memory_full_info()
+                total += getattr(found, "pss", found.rss)
+        self.memory = max(self.memory, total)
+
+    def sample(self) -> None:
         for process in self._tree:
             with contextlib.suppress(psutil.Error, OSError):
-                resident = process.memory_info().rss
-                total += resident
-                self.largest = max(self.largest, resident, _high_water(process.pid))
-        self.memory = max(self.memory, total, self.largest)
+                self.largest = max(self.largest, process.memory_info().rss, _high_water(process.pid))
+        self.memory = max(self.memory, self.largest)
         with contextlib.suppress(psutil.Error):
             times = self._root.cpu_times()
             self.parent_cpu = max(self.parent_cpu, times.user + times.system)

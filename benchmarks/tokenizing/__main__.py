@@ -26,7 +26,7 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--large-repeats", type=int, help="for the runs on 1 GB; at most 3 by default")
-    parser.add_argument("--write-docs", action="store_true", help="put the tables and the plot into docs/")
+    parser.add_argument("--update-docs", action="store_true", help="put the tables and the plot into docs/")
     args = parser.parse_args()
     if not (args.corpus or FIGURES).is_file():
         parser.error(f"{args.corpus} is not a file" if args.corpus else "no figures are saved; give a corpus")
@@ -47,7 +47,7 @@ def main() -> None:
 
     print(report.tables(saved))
     (BUILD / "tokenizing.svg").write_text(report.plot(saved))
-    if args.write_docs:
+    if args.update_docs:
         replace_section(ROOT / "docs" / "benchmarks.md", "tokenizing", report.tables(saved))
         (ROOT / "docs" / "tokenizing.svg").write_text(report.plot(saved))
 

@@ -106,5 +106,5 @@ class Decoder:
 
 
 def decode(spec: TokenizerSpec, ids: Iterable[SupportsInt]) -> str:
-    """Cheap to repeat: the last tokenizers that were compiled are remembered."""
+    """Cheap to repeat: the last tokenizer that was compiled is remembered."""
     return Decoder(spec).decode(ids)

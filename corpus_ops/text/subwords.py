@@ -21,8 +21,7 @@ _PIECE = 1 << 18
 _CONTEXT = 512
 _TRIES = 16
 _BEFORE_SPACE = re.compile(r"\S(?=\s)")
-# For text without spaces. Unigram scores a whole word at once, so that it cannot be cut inside one.
-_BEFORE_SPACE_OR_SIGN = re.compile(r"\S(?=\s)|[^\W\d_](?=[^\w'])|\d(?=[^\w'])")
+_BEFORE_SIGN = re.compile(r"[^\W_](?=[^\w'])")
 
 
 class Subwords:
@@ -31,7 +30,6 @@ class Subwords:
         self._specials_are_text = spec.facts.special_tokens == "text"
         hide = self._specials_are_text and spec.facts.kind in ("unigram", "wordlevel")
         self._tokenizer = compiled(_without_specials(spec.json) if hide else spec.json)
-        self._word_end = _BEFORE_SPACE_OR_SIGN if spec.facts.kind == "bpe" else _BEFORE_SPACE
         # This splitter counts from the start of the text, so that no cut is safe.
         self._cuttable = b'"type":"FixedLength"' not in spec.json
 
@@ -55,7 +53,7 @@ class Subwords:
 
     def _pieces(self, text: str) -> Iterator[NDArray[np.integer]]:
         start, discard, search = 0, 0, _PIECE
-        while ends := [match.end() for match in islice(self._word_end.finditer(text, search), _TRIES)]:
+        while ends := _word_ends(text, search):
             search = ends[-1] + _PIECE
             for cut in ends:
                 before = self._ids(text[cut - _CONTEXT : cut])
@@ -65,6 +63,12 @@ class Subwords:
                     start, discard = cut - _CONTEXT, len(before)
                     break
         yield self._ids(text[start:])[discard:]
+
+
+def _word_ends(text: str, start: int) -> list[int]:
+    """The next few places to try: before spaces, or in text that has none, before punctuation."""
+    spaces = [match.end() for match in islice(_BEFORE_SPACE.finditer(text, start, start + _PIECE), _TRIES)]
+    return spaces or [match.end() for match in islice(_BEFORE_SIGN.finditer(text, start), _TRIES)]
 
 
 def _without_specials(json: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """A tokenizer as data: one tokenizer.json and a few facts, which together fix every id."""
 
-import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +19,8 @@ _END_OF_TEXT = "<|endoftext|>"
 _LOOKS_LIKE_AN_END = re.compile(r"end|eo[dst]|</s>|\[sep\]", re.IGNORECASE)
 # Megatron's limit for uint16, a little below what the type could hold.
 _NARROW_VOCABULARY = 65_500
+
+_last_compiled: dict[bytes, "CompiledTokenizer"] = {}
 
 
 class TokenizerFacts(BaseModel):
@@ -112,13 +113,16 @@ def load_tokenizer(
     return TokenizerSpec(json, facts)
 
 
-@functools.lru_cache(maxsize=2)
 def compiled(json: bytes) -> "CompiledTokenizer":
+    """The last one is remembered. It is let go before the next is built, as one can take 300 MB."""
     import tokenizers
 
-    # The workers are processes, and a pool of threads does not survive a fork.
-    tokenizers.set_max_threads(1)
-    return tokenizers.Tokenizer.from_str(json.decode()).compile()
+    if json not in _last_compiled:
+        _last_compiled.clear()
+        # The workers are processes, and a pool of threads does not survive a fork.
+        tokenizers.set_max_threads(1)
+        _last_compiled[json] = tokenizers.Tokenizer.from_str(json.decode()).compile()
+    return _last_compiled[json]
 
 
 def _locate(name: str) -> Path:

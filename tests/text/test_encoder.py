@@ -178,8 +178,10 @@ def test_long_texts_are_cut_without_changing_ids(tmp_path, monkeypatch, name):
     monkeypatch.setattr(subwords, "_LONG", 0)
     monkeypatch.setattr(subwords, "_PIECE", 600)
     text = random_text(random.Random(9), 20_000)
-    assert len(list(subwords.Subwords(spec)._pieces(text))) > 50
-    assert flat(spec, [text]) == [library_ids(spec.json, text)]
+    unspaced = "".join(random.Random(9).choices("的一是不了人我在有他ab1，。", k=40_000))
+    for each in (text, unspaced):
+        assert len(list(subwords.Subwords(spec)._pieces(each))) > 50
+    assert flat(spec, [text, unspaced]) == [library_ids(spec.json, each) for each in (text, unspaced)]
 
 
 def test_decoding_gives_the_text_back_with_its_eod(tmp_path):
