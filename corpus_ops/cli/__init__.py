@@ -6,7 +6,7 @@ from importlib import metadata
 
 import typer
 
-from corpus_ops.cli import build, dropin, upkeep
+from corpus_ops.cli import build, dropin, lookup, upkeep
 from corpus_ops.errors import CorpusError, explain
 from corpus_ops.notation import printable
 
@@ -29,6 +29,8 @@ def make_app() -> typer.Typer:
     )
     app.command(context_settings={"allow_extra_args": True})(dropin.merge)
     app.command()(dropin.verify)
+    app.command()(lookup.trace)
+    app.command()(lookup.why)
     app.command()(upkeep.gc)
     return app
 

@@ -40,6 +40,9 @@ def lay_out(
         if existing:
             warn(f"{release.location}/{path} was damaged; restoring its recorded bytes")
         store.link(files[path].location, release.path(path))
+    from corpus_ops.engine.insight.pages import write_pages  # only the task that publishes needs jinja2
+
+    write_pages(release, again=force or not existing)
     if not existing:
         damaged = store.size(release.path("manifest.json")) is not None and not find_release(store, folder)
         store.write(release.path("manifest.json"), json.dumps(manifest, indent=1).encode(), replace=damaged)

@@ -1,0 +1,4 @@
+"""Seeing inside a release: `trace`, `why`, the report and the data card.
+
+All of it reads the release's own folder and nothing else, so eviction and `gc` do not affect it.
+"""
