@@ -1,6 +1,8 @@
 # Every target sets up what it needs. Only Python 3.11 or later and make are assumed.
 PYTHON ?= python3
 BIN := .venv/bin
+# Every task starts an interpreter, and without cached bytecode each start takes seconds.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest $(ARGS)
 
 .PHONY: demo up install test test-airflow test-cluster test-faults test-scale test-megatron lint format bench lock deploy

@@ -64,7 +64,7 @@ Kept = Literal["download", "decompress", "clean", "dedup", "shuffle", "export", 
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Source(Settings):

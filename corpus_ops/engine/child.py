@@ -3,14 +3,17 @@
 It imports no Airflow and starts no thread of its own, so it can fork workers safely.
 """
 
+import copy
 import errno
+import gc
 import os
 import sys
 import traceback
 from multiprocessing.connection import Connection
 
 from corpus_ops.engine.attempt import Attempt
-from corpus_ops.engine.store import open_store
+from corpus_ops.engine.graph import Job
+from corpus_ops.engine.store import Store, open_store
 from corpus_ops.engine.wiring import STAGES
 from corpus_ops.errors import CorpusError, DamagedError, OutOfMemoryError, explain
 from corpus_ops.parallel import die_with_parent
@@ -19,19 +22,25 @@ from corpus_ops.parallel import die_with_parent
 def serve(connection: Connection, root: str) -> None:
     store = open_store(root)
     while True:
-        job, name, workers, memory = connection.recv()
-        attempt, before = None, sum(os.times()[:4])
-        try:
-            attempt = Attempt(store, job, name, workers, memory, connection.send)
-            outcome = STAGES[job.stage].run(job.params, attempt)
-            files = dict(sorted(attempt.outputs.items()))
-            connection.send(("done", files, outcome, sum(os.times()[:4]) - before))
-        except Exception as error:
-            failure = _classify(error)
-            if isinstance(failure, DamagedError) and attempt:
-                # Workers run behind the reader, so the culprit is among the last files opened.
-                failure.suspects = list(dict.fromkeys(reversed(attempt.opened)))
-            connection.send(("failed", failure))
+        _build(store, connection, *connection.recv())
+
+
+def _build(store: Store, connection: Connection, job: Job, name: str, workers: int, memory: int) -> None:
+    attempt, before = None, sum(os.times()[:4])
+    try:
+        attempt = Attempt(store, job, name, workers, memory, connection.send)
+        outcome = STAGES[job.stage].run(job.params, attempt)
+        connection.send(
+            ("done", dict(sorted(attempt.outputs.items())), outcome, sum(os.times()[:4]) - before)
+        )
+        return
+    except Exception as error:
+        failure = copy.copy(_classify(error))
+    if isinstance(failure, DamagedError) and attempt:
+        # Workers run behind the reader, so the culprit is among the last files opened.
+        failure.suspects = list(dict.fromkeys(reversed(attempt.opened)))
+    gc.collect()  # closes the generators that the error cut short, and so ends their workers
+    connection.send(("failed", failure))
 
 
 def _classify(error: Exception) -> CorpusError:

@@ -17,7 +17,8 @@ _TEXT_PER_PACKED_BYTE = 3.0
 # Bytes written for a byte of text. Tokens take twice as much as int32.
 _PER_TEXT_BYTE = {
     **dict.fromkeys(("decompress", "clean", "scatter", "gather", "preprocess", "merge"), 0.45),
-    "export": 0.3, "sign": 0.1,
+    "export": 0.3,
+    "sign": 0.1,
 }
 _SPARE = 16_000_000
 

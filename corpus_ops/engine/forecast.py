@@ -20,13 +20,13 @@ _INPUT = "its input may change"
 _SECTIONS = {"sign": "dedup", "match": "dedup", "resolve": "dedup", "scatter": "shuffle", "gather": "shuffle"}
 _PER_SOURCE = {"text", "encoding", "weight", "min_chars", "exact", "split"}
 _RENAMED = {
-    "excluded": "exclude", "replacements": "sources.{}.meta", "drop_list": "sources.{}.drop_lists",
-
-        "keep_empty": "export",
-        "facts": "preprocess.tokenizer",
-        "piles": "shuffle.pile_size",
-        "pile": "shuffle.pile_size"
-    ,
+    "excluded": "exclude",
+    "replacements": "sources.{}.meta",
+    "drop_list": "sources.{}.drop_lists",
+    "keep_empty": "export",
+    "facts": "preprocess.tokenizer",
+    "piles": "shuffle.pile_size",
+    "pile": "shuffle.pile_size",
 }
 
 

@@ -16,6 +16,8 @@ from corpus_ops.errors import CorpusError, RecipeError
 
 T = TypeVar("T")
 
+_TRIAL = 8
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -54,10 +56,18 @@ def _run_phase(run: Run, phase: Phase, pool: ThreadPoolExecutor, stopping: threa
     run.observer.phase(noun, {number: run.size_of(phase, number) for number in numbers})
     failures: dict[int, CorpusError] = {}
 
+    passed: list[int] = []
+
+    def is_hopeless() -> bool:
+        """A wrong setting fails every unit alike, so there is no use in trying the rest."""
+        errors = list(failures.values())
+        return any(isinstance(error, RecipeError) for error in errors) or (
+            len(errors) >= _TRIAL and not passed
+        )
+
     def pass_through(number: int) -> None:
         for stage in phase.stages:
-            # A wrong setting fails every unit alike, so there is no use in trying the rest.
-            if stopping.is_set() or any(isinstance(error, RecipeError) for error in list(failures.values())):
+            if stopping.is_set() or (stage == phase.stages[0] and is_hopeless()):
                 return
             try:
                 _retrying(partial(run.build, phase, stage, number), tries, run, stopping)
@@ -65,10 +75,10 @@ def _run_phase(run: Run, phase: Phase, pool: ThreadPoolExecutor, stopping: threa
                 run.give_up(stage, number, error)
                 failures[number] = error
                 if len(numbers) > 1:
-                    run.observer.warn(
-                        f"{noun} {number} failed, and the others go on. The reason follows at the end."
-                    )
+                    run.observer.warn(f"{noun} {number} failed; the reason follows at the end.")
                 break
+        else:
+            passed.append(number)
         run.observer.passed(number)
 
     list(pool.map(pass_through, numbers))

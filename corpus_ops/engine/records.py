@@ -5,7 +5,7 @@ import json
 import time
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import CorpusError
@@ -15,6 +15,8 @@ FORMAT = 1
 
 
 class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     format: int = FORMAT
 
 

@@ -1,7 +1,7 @@
 """Runs units in a child process, and watches the memory of the child and its workers together.
 
-The child is kept for the next unit, since starting one costs more than a small chunk does. After a
-failure it is replaced. It dies with the thread that started it, and its workers with it.
+The child is kept for the next unit, since starting one costs more than a small chunk does.
+It dies with the thread that started it, and its workers with it.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from corpus_ops.engine.graph import Job
-from corpus_ops.errors import OutOfMemoryError
+from corpus_ops.errors import DataError, OutOfMemoryError
 from corpus_ops.notation import show_size
 from corpus_ops.parallel import death
 from corpus_ops.stages.base import File, Outcome
@@ -67,10 +67,11 @@ class Supervisor:
                     case ("warning", message):
                         warn(message)
                     case ("failed", error):
+                        reusable = isinstance(error, DataError) and gauge.is_light()
                         raise error
                     case ("done", files, outcome, cpu_seconds):
-                        reusable = (resident := gauge.resident()) < min(_REUSABLE_SIZE, memory * 0.6)
-                        return Finished(files, outcome, cpu_seconds, gauge.peak or resident)
+                        reusable = gauge.is_light()
+                        return Finished(files, outcome, cpu_seconds, gauge.peak or gauge.resident())
                     case None if child.process.poll() is not None:
                         raise EOFError
                 if time.monotonic() - sampled >= _INTERVAL:
@@ -144,6 +145,9 @@ class _Gauge:
 
     def resident(self) -> int:
         return _total([self._root], lambda process: process.memory_info().rss)
+
+    def is_light(self) -> bool:
+        return self.resident() < min(_REUSABLE_SIZE, self._budget * 0.6)
 
     def check(self) -> None:
         if self._checks % 3 == 0:  # finding the workers means reading all of /proc

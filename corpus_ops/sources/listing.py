@@ -8,7 +8,7 @@ from corpus_ops.errors import CorpusError, DataError, RecipeError
 from corpus_ops.sources.checksums import match_checksums, read_checksums
 from corpus_ops.sources.files import Entry, Found, Listing, Location, MissingError, SourceFile
 from corpus_ops.sources.lists import read_urls
-from corpus_ops.sources.patterns import Glob, common_folder, expand_braces, natural, segments
+from corpus_ops.sources.patterns import Glob, common_folder, expand_braces, natural, segments, split_glob
 from corpus_ops.sources.schemes import Expander, alternatives
 
 PROBES = 16  # at once
@@ -49,6 +49,11 @@ def list_source(
     if include:
         with _blame(f"sources.{name}.include"):
             entries, ignored = _include(entries, ignored, include)
+        # As for a url, so that a file has one origin whether it comes from the list or from a local copy.
+        folder = common_folder(split_glob(segments(n))[0] for text in include for n in expand_braces(text))
+        folder = common_folder([folder, *(segments(path)[:-1] for path in entries)])
+        base, cut = base + folder, sum(len(name) + 1 for name in folder)
+        entries, ignored = {path[cut:]: e for path, e in entries.items()}, [path[cut:] for path in ignored]
     wanted = {path: entry for path, entry in entries.items() if select is None or select(path)}
     with _blame(f"sources.{name}.checksums"):
         digests = (

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 class Params(BaseModel):
     """A stage's settings for one unit. Every field is hashed, unless it says `Field(exclude=True)`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class File(BaseModel):

@@ -10,7 +10,6 @@ from corpus_ops.stages.base import Outcome, Stage, Work
 from corpus_ops.stages.documents import Selecting, map_documents, read_rows, without
 from corpus_ops.stages.filters import Filter, load_filters
 from corpus_ops.stages.ledger import Records, dropped, dropped_rows, in_row_order, open_ledger
-from corpus_ops.text.normalize import fix_text, is_short, nfc
 
 
 class CleanParams(Selecting):
@@ -25,6 +24,8 @@ class CleanParams(Selecting):
 
 
 def clean(params: CleanParams, work: Work) -> Outcome:
+    from corpus_ops.text.normalize import fix_text, is_short, nfc
+
     listed = read_rows(work, "drop_list")
     normalize = {"none": str, "nfc": nfc, "ftfy": fix_text}[params.normalize]
     passes = load_filters(params.filters, params.name)

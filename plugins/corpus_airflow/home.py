@@ -105,6 +105,8 @@ class Home:
         )
         return {
             **{f"AIRFLOW__{name}": value for name, value in _TUNING.items()},
+            # Priorities order only what is not yet queued. A short queue keeps a run depth first.
+            "AIRFLOW__CORE__MAX_ACTIVE_TASKS_PER_DAG": str(machine.slots() + 1),
             **os.environ,
             **{f"AIRFLOW__{name}": value for name, value in fixed.items()},
             "AIRFLOW_HOME": str(self.path),

@@ -31,6 +31,9 @@ _SERVICES = {
     "scheduler": ["--skip-serve-logs"],
     "triggerer": ["--skip-serve-logs"],
 }
+_PROGRAM = "from airflow.__main__ import main; import {}; main()"
+# Tasks are forked from the scheduler, so what it has imported costs them nothing.
+_PRELOAD = "corpus_airflow.dag_builder, corpus_ops.engine.run"
 _MARK = "CORPUS_OPS_SERVICE"
 _START_TIMEOUT = 300.0
 _STOP_TIMEOUT = 8.0
@@ -97,7 +100,13 @@ class LocalAirflow:
     def _start(self, name: str, *arguments: str) -> "subprocess.Popen[bytes]":
         with (self._home.path / f"{name}.log").open("wb") as log:
             self._processes[name] = subprocess.Popen(
-                [sys.executable, "-Pm", "airflow", name, *arguments],
+                [
+                    sys.executable,
+                    "-Pc",
+                    _PROGRAM.format(_PRELOAD if name == "scheduler" else "sys"),
+                    name,
+                    *arguments,
+                ],
                 env={**self._environment, _MARK: f"{name} {self._home.path}"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -28,11 +28,15 @@ def listed(server, put):
 
 
 @pytest.mark.parametrize(
-    ("include", "expected"),
-    [(["c4/*"], NAMES[:1]), (["common_crawl/**"], NAMES[1:]), (["c4", "*/{2020,2021}-*"], NAMES[::2])],
+    ("include", "expected", "base"),
+    [
+        (["c4/*"], NAMES[:1], "c4/"),
+        (["common_crawl/**"], NAMES[1:], "common_crawl/"),
+        (["c4", "*/{2020,2021}-*"], NAMES[::2], ""),
+    ],
 )
-def test_include_picks_files_and_probes_no_others(listed, server, include, expected):
-    assert [file.path for file in listed(include=include)] == expected
+def test_include_picks_files_and_probes_no_others(listed, server, include, expected, base):
+    assert [base + file.path for file in listed(include=include)] == expected
     assert {r.path for r in server.requests} == {f"/v1/{name}" for name in [*expected, "urls.txt"]}
 
 
@@ -74,7 +78,7 @@ def test_checksum_lines_name_files_in_many_ways(listed, server, form):
 @pytest.mark.parametrize(
     ("sums", "problem"),
     [
-        (f"{'a' * 64}  2019-30/en.jsonl.zst", "no checksum for common_crawl/2020-05"),
+        (f"{'a' * 64}  2019-30/en.jsonl.zst", "no checksum for 2020-05"),
         (f"{'a' * 64}  en.jsonl.zst", "line 1 fits both"),
         (f"{'a' * 64}  en.jsonl.zst\n{'b' * 64}  en.jsonl.zst", "line 2 give different checksums"),
         (f"# md5\n{'a' * 32}  en.jsonl.zst", "line 2 is not a SHA-256"),

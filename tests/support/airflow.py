@@ -29,7 +29,9 @@ class Airflow:
         self.root, self.recipes, self.log_file = folder / "store", folder / "recipes", folder / "up.log"
         self.recipes.mkdir(parents=True)
         for name in ("first", "redpajama", "slimpajama"):
-            (self.recipes / f"{name}.yaml").write_text(recipe_text(sources={"none": {"url": "none"}}, export={}))
+            (self.recipes / f"{name}.yaml").write_text(
+                recipe_text(sources={"none": {"url": "none"}}, export={})
+            )
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {
@@ -48,7 +50,11 @@ class Airflow:
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(command, env={**os.environ, **self.env}, stdout=log, stderr=log)
         try:
-            until(lambda: "Ctrl-C" in self.log_file.read_text() or self.process.poll() is not None, "Airflow", 400)
+            until(
+                lambda: "Ctrl-C" in self.log_file.read_text() or self.process.poll() is not None,
+                "Airflow",
+                400,
+            )
             assert self.process.poll() is None, self.log_file.read_text()
             self.password = self.log_file.read_text().partition("password: ")[2].split()[0]
             self.client = Client(self.url, login=(self.user, self.password))
@@ -68,7 +74,10 @@ class Airflow:
         self.client.call("PUT", f"/parseDagFile/{token}")
 
         def is_parsed():
-            return self.client.has_dag(name) and datetime.fromisoformat(self.dag(name)["last_parsed_time"]) > written
+            return (
+                self.client.has_dag(name)
+                and datetime.fromisoformat(self.dag(name)["last_parsed_time"]) > written
+            )
 
         until(is_parsed, f"the DAG {name}", pause=0.5)
 
@@ -79,14 +88,18 @@ class Airflow:
         return Run(self, name, self.client.trigger(name, params))
 
     def unpause(self, name, paused=False):
-        self.client.call("PATCH", f"/dags/{name}", params={"update_mask": "is_paused"}, json={"is_paused": paused})
+        self.client.call(
+            "PATCH", f"/dags/{name}", params={"update_mask": "is_paused"}, json={"is_paused": paused}
+        )
 
     def runs(self, name, **filters):
         found = self.client.call("GET", f"/dags/{name}/dagRuns", params={"order_by": "id", **filters})
         return [Run(self, name, run["dag_run_id"]) for run in found["dag_runs"]]
 
     def events(self, name):
-        found = self.client.call("GET", "/assets/events", params={"source_dag_id": name, "order_by": "timestamp"})
+        found = self.client.call(
+            "GET", "/assets/events", params={"source_dag_id": name, "order_by": "timestamp"}
+        )
         return found["asset_events"]
 
 
@@ -94,19 +107,28 @@ class Run:
     def __init__(self, airflow, dag_id, run_id):
         from corpus_airflow.client import run_path
 
-        self.client, self.dag_id, self.id, self.path = airflow.client, dag_id, run_id, run_path(dag_id, run_id)
+        self.client, self.dag_id, self.id, self.path = (
+            airflow.client,
+            dag_id,
+            run_id,
+            run_path(dag_id, run_id),
+        )
 
     def details(self):
         return self.client.call("GET", self.path)
 
     def wait(self, expect="success", timeout=540):
         until(lambda: self.details()["state"] in ("success", "failed"), f"a run of {self.dag_id}", timeout, 1)
-        failed = [self.client.xcom(t, "error") or t["task_id"] for t in self.tasks() if t["state"] == "failed"]
+        failed = [
+            self.client.xcom(t, "error") or t["task_id"] for t in self.tasks() if t["state"] == "failed"
+        ]
         assert self.details()["state"] == expect, failed
         return self
 
     def tasks(self, task_id=None):
-        found = [task for task in self.client.tasks(self.dag_id, self.id) if task_id in (None, task["task_id"])]
+        found = [
+            task for task in self.client.tasks(self.dag_id, self.id) if task_id in (None, task["task_id"])
+        ]
         return sorted(found, key=lambda task: task["map_index"])
 
     def states(self, task_id):

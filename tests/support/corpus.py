@@ -98,7 +98,9 @@ def read_rows(path):
 
 
 def exported(release, split="train"):
-    return [row for name in manifest(release)["splits"][split]["text"] for row in read_rows(Path(release, name))]
+    return [
+        row for name in manifest(release)["splits"][split]["text"] for row in read_rows(Path(release, name))
+    ]
 
 
 def exported_texts(release, split="train"):

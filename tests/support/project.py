@@ -20,8 +20,14 @@ class Project:
 
     def recipe(self, name="corpus", url=None, **keys):
         """By default one source, `web`, and GPT-style tokens."""
-        keys = {"sources": {"web": {"url": url or self.data}}, "preprocess": {"tokenizer": self.tokenizer}, **keys}
-        self.file = write_recipe(self.folder / f"{name}.yaml", **{k: v for k, v in keys.items() if v is not None})
+        keys = {
+            "sources": {"web": {"url": url or self.data}},
+            "preprocess": {"tokenizer": self.tokenizer},
+            **keys,
+        }
+        self.file = write_recipe(
+            self.folder / f"{name}.yaml", **{k: v for k, v in keys.items() if v is not None}
+        )
         return self.file
 
     def run(self, **options):

@@ -1,0 +1,81 @@
+"""The other built-in DAGs under a real scheduler, to the command line's bytes."""
+
+import shutil
+
+import pytest
+
+from tests.support.corpora import (
+    SUBSETS,
+    check_p3,
+    check_slimpajama,
+    mirror_redpajama,
+    redpajama_recipe,
+    write_extras,
+)
+from tests.support.corpus import cli, digests, latest, manifest, recipe_text
+from tests.support.p3 import all_configs, real_rows, write_p3
+from tests.support.project import trained_on
+
+pytestmark = [pytest.mark.scheduler, pytest.mark.timeout(1200)]
+
+
+def build_both_ways(airflow, project, name, text):
+    airflow.add_recipe(name, text)
+    airflow.trigger(name).wait(timeout=1000)
+    env = {"HF_ENDPOINT": airflow.hub.url}
+    cli(
+        "run",
+        airflow.recipes / f"{name}.yaml",
+        "--root",
+        project.root,
+        "--workers",
+        3,
+        "--memory",
+        "900MB",
+        env=env,
+    )
+    release, other = latest(airflow.root, name), latest(project.root, name)
+    assert (release.name, digests(release)) == (other.name, digests(other))
+    return release
+
+
+def test_the_redpajama_sample_through_both_dags(airflow, project, served, shared):
+    shutil.copytree(shared / "redpajama", project.data, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    project.data.chmod(0o755)
+    texts = mirror_redpajama(project.data, served.url)
+
+    def build(name):
+        return build_both_ways(
+            airflow, project, name, redpajama_recipe(name, project.data, served.url, project.tokenizer)
+        )
+
+    release = build("redpajama")
+    assert {name: trained_on(release, name) for name in texts} == texts
+    check_slimpajama(build("slimpajama"), texts)
+    assert len(served.gets("*.jsonl*")) == 2 * 6, "once for each store"
+
+
+def test_all_660_configs_of_p3(airflow, project, shared):
+    expected = write_p3(project.data, all_configs(shared), real_rows(shared))
+    airflow.hub.repos["bigscience/P3"] = project.data
+    text = recipe_text(extends="p3", preprocess={"tokenizer": shared / "tokenizers/20B_tokenizer.json"})
+    release = build_both_ways(airflow, project, "p3", text)
+    check_p3(release, expected)
+    held_out = {
+        line.split("\t")[1]
+        for line in (shared / "p3/configs.tsv").read_text().splitlines()
+        if line.split("\t")[3] == "1"
+    }
+    assert held_out
+    assert not held_out & {name for name, rows in manifest(release)["datasets"].items() if rows.get("train")}
+
+
+def test_starcoder2_extras(airflow, project):
+    tables = write_extras(project.data)
+    airflow.hub.repos["bigcode/starcoder2data-extras"] = project.data
+    airflow.hub.commit("bigcode/starcoder2data-extras", tag="1ba0d4f")
+    settings = {"tokenizer": project.tokenizer, "prepend_bos": False}
+    text = recipe_text(extends="starcoder2_extras", sources=dict.fromkeys(SUBSETS[2:]), preprocess=settings)
+    release = build_both_ways(airflow, project, "starcoder2_extras", text)
+    for name in SUBSETS[:2]:
+        assert trained_on(release, name) == tables[name]["content"].to_pylist()

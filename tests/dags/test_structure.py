@@ -1,0 +1,85 @@
+"""Policies over all DAGs, as Airflow's own loader sees them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from corpus_airflow.batches import pack
+from corpus_ops.notation import parse_ranges
+
+BUILT_IN = {"pile_bert", "pile_gpt", "redpajama", "slimpajama", "p3", "starcoder2_extras"}
+_DESCRIBE = """
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
+
+bag = DagBag(sys.argv[1])
+dags = {}
+for name, dag in bag.dags.items():
+    DagSerialization.to_dict(dag)
+    dags[name] = {
+        "tasks": [task.task_id for task in dag.topological_sort()],
+        "alone": [task.task_id for task in dag.tasks if task.max_active_tis_per_dag == 1],
+        "params": {key: dag.params.get_param(key).description for key in dag.params},
+        "schedule": dag.schedule,
+        "paused": dag.is_paused_upon_creation,
+        "run_types": sorted(dag.allowed_run_types),
+        "doc": dag.doc_md,
+        "assets": [asset.name for task in dag.tasks for asset in task.outlets],
+    }
+heavy = [name for name in ("pyarrow", "tokenizers", "huggingface_hub", "ftfy") if name in sys.modules]
+print(json.dumps({"dags": dags, "errors": bag.import_errors, "heavy": heavy}))
+"""
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    (folder / "mine.yaml").write_text("sources: {a: {url: ./not-there-yet}}\nexport: {}\n")
+    (folder / "typo.yaml").write_text("sources: {a: {url: x}}\nexprot: {}\n")
+    (folder / "my recipe.yaml").write_text("sources: {a: {url: x}}\nexport: {}\n")
+    (folder / "pile_gpt.yml").write_text("extends: pile_gpt\nmerge: false\n")
+    env = {**os.environ, "AIRFLOW_HOME": str(folder / ".home"), "CORPUS_OPS_RECIPES": str(folder)}
+    dags = Path(__file__).parents[2] / "dags"
+    done = subprocess.run([sys.executable, "-c", _DESCRIBE, dags], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_a_broken_recipe_shows_its_error_and_leaves_the_others(loaded):
+    assert loaded["errors"] == {}
+    assert set(loaded["dags"]) == BUILT_IN | {"mine", "typo", "broken_my_recipe", "corpus_maintenance"}
+    assert "typo.yaml line 2: unknown key exprot. Did you mean export?" in loaded["dags"]["typo"]["doc"]
+
+
+def test_parsing_imports_nothing_heavy(loaded):
+    assert loaded["heavy"] == []
+
+
+@pytest.mark.parametrize("name", sorted(BUILT_IN))
+def test_policies(loaded, name):
+    dag = loaded["dags"][name]
+    assert list(dag["params"]) == ["chunks", "workers", "memory", "force", "wait_for_chunks"]
+    assert all(dag["params"].values())
+    assert (dag["schedule"], dag["paused"], dag["assets"]) == ("0 3 1 * *", True, [f"corpus-ops://{name}"])
+    assert "backfill" not in dag["run_types"]
+    assert set(dag["alone"]) == {"resolve", "merge", "publish"} & set(dag["tasks"])
+
+
+def test_shapes(loaded):
+    pile = ["plan", "chunk.download", "chunk.decompress", "chunk.preprocess", "wait_for_chunks"]
+    assert loaded["dags"]["pile_bert"]["tasks"] == [*pile, "merge", "publish", "announce"]
+    assert loaded["dags"]["pile_gpt"]["tasks"] == [*pile, "publish", "announce"]
+
+
+def test_batches():
+    assert pack(dict.fromkeys([3, 17], 10**10)) == ["3", "17"]
+    for count, size, tasks in ((65, 10**10, 64), (2084, 10**9, 64), (1900, 2000, 8)):
+        batches = [parse_ranges(batch, count) for batch in pack(dict.fromkeys(range(count), size))]
+        assert [number for batch in batches for number in batch] == list(range(count))
+        assert len(batches) == tasks
+        assert max(map(len, batches)) - min(map(len, batches)) <= 1

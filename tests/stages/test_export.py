@@ -1,0 +1,100 @@
+import datetime
+import random
+from itertools import pairwise
+from pathlib import Path
+
+import lm_dataformat
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from corpus_ops.stages.sizing import Cutter
+from tests.support.corpus import exported, manifest, prose, write_rows
+
+
+def files_of(release, split="train"):
+    return [Path(release, name) for name in manifest(release)["splits"][split]["text"]]
+
+
+def assert_even(shards, limit):
+    """`shards` holds each one's row sizes."""
+    assert all(sum(shard) <= limit or len(shard) == 1 for shard in shards)
+    assert all(sum(shard) + following[0] > limit for shard, following in pairwise(shards))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cuts_depend_on_the_rows_alone(seed):
+    rng = random.Random(seed)
+    sizes = [rng.choice([0, 1, 7, 30, 50, 200]) for _ in range(200)]
+    cutter, shards = Cutter(50), {}
+    for start, end in pairwise([0, *sorted(rng.choices(range(200), k=9)), 200]):
+        for shard, first, last in cutter.cut(np.array(sizes[start:end], np.int64)):
+            shards.setdefault(shard, []).extend(sizes[start + first : start + last])
+    assert list(shards) == list(range(len(shards)))
+    assert [size for shard in shards.values() for size in shard] == sizes
+    assert_even(list(shards.values()), 50)
+
+
+def test_jsonl_shards_are_even_checksummed_and_read_by_lm_dataformat(project):
+    rows = [{"text": prose(n, 10 + n % 7 * 40) + " é\u2028", "meta": {"n": n}} for n in range(120)]
+    rows[50]["text"] = prose("large", 3000)
+    write_rows(project.data / "a.jsonl", rows)
+    project.recipe(preprocess=None, export={"shard_size": "8kB"}, decompress={"shard_size": "30kB"})
+    release = project.run().release
+    assert exported(release) == rows
+    shards = []
+    for path in files_of(release):
+        assert zstandard.get_frame_parameters(path.read_bytes()).has_checksum
+        lines = zstandard.ZstdDecompressor().decompressobj().decompress(path.read_bytes()).split(b"\n")[:-1]
+        shards.append([len(line) + 1 for line in lines])
+    assert len(shards) > 10
+    assert_even(shards, 8000)
+    read_back = lm_dataformat.Reader(f"{release}/train").stream_data(get_meta=True)
+    assert list(read_back) == [(row["text"], row["meta"]) for row in rows]
+    assert project.run(set=["export.shard_size=1MB"]).built == {"decompress": 1, "export": 1}
+
+
+def test_parquet_keeps_rows_order_and_the_other_columns_types(project):
+    count = 300
+    table = pa.table(
+        {
+            "id": pa.array(range(count), pa.int32()),
+            "content": [None if n == 5 else prose(n, 20 + n % 5 * 30) for n in range(count)],
+            "blob": [bytes([n % 256]) * 4 for n in range(count)],
+            "text": [f"t{n:03}" for n in range(count)],
+            "seen": [datetime.datetime(2024, 1, 1 + n % 28) for n in range(count)],
+        }
+    )
+    pq.write_table(table, project.data / "a.parquet", row_group_size=77)
+    sources = {"web": {"url": project.data, "text": "content"}}
+    project.recipe(sources=sources, preprocess=None, export={"format": "parquet", "shard_size": "10kB"})
+    shards = [pq.read_table(path) for path in files_of(project.run().release)]
+    joined, kept = pa.concat_tables(shards), table.filter(table["content"].is_valid())
+    assert joined.column_names == ["text", "id", "blob", "original_text", "seen"]
+    assert joined["text"].to_pylist() == kept["content"].to_pylist()
+    assert joined["original_text"].to_pylist() == kept["text"].to_pylist()
+    assert joined.select(["id", "blob", "seen"]).equals(kept.select(["id", "blob", "seen"]))
+    assert_even(
+        [[len(text) + 4 + 4 + 4 + 8 for text in shard["text"].to_pylist()] for shard in shards], 10_000
+    )
+
+
+def test_other_fields_in_each_format(project):
+    write_rows(
+        project.data / "a.jsonl", [{"body": "A", "meta": {"x": 1}}, {"body": "B", "text": "t", "score": 2}]
+    )
+    project.recipe(sources={"web": {"url": project.data, "text": "body"}}, preprocess=None, export={})
+    assert exported(project.run().release) == [
+        {"text": "A", "meta": {"x": 1}},
+        {"text": "B", "original_text": "t", "score": 2},
+    ]
+    (path,) = files_of(project.run(set=["export.format=parquet"]).release)
+    assert pq.read_table(path).to_pydict() == {
+        "text": ["A", "B"],
+        "meta": ['{"x":1}', '{"text":"t","score":2}'],
+    }
+    assert exported(project.run(set=["sources.web.meta={set: Web}"]).release) == [
+        {"text": text, "meta": {"set": "Web"}} for text in "AB"
+    ]

@@ -1,0 +1,167 @@
+"""The built-in recipes through the command line, on mirrors of their corpora."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import lm_dataformat
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.corpora import (
+    SUBSETS,
+    check_p3,
+    check_slimpajama,
+    mirror_redpajama,
+    read_parquet_split,
+    redpajama_recipe,
+    write_extras,
+    write_redpajama,
+)
+from tests.support.corpus import exported, exported_texts, latest, manifest, prose, write_rows
+from tests.support.hub import serve_hub
+from tests.support.p3 import FEW_CONFIGS, Config, write_p3
+from tests.support.project import trained_on
+from tests.support.real_files import read_pair
+from tests.support.tokenizers import bpe_json, write_wide
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture
+def hub(project, monkeypatch):
+    """Every data set that these tests name is the project's data folder."""
+    names = ["bigscience/P3", "bigcode/starcoder2data-extras", "my-org/my-corpus"]
+    with serve_hub(dict.fromkeys(names, project.data), page_size=10) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        yield server
+
+
+def extend(project, name, **keys):
+    project.recipe(name=f"my_{name}", **{"extends": name, "sources": None, **keys})
+
+
+def test_redpajama_has_a_split_for_each_source(project, served):
+    write_redpajama(project.data)
+    texts = mirror_redpajama(project.data, served.url)
+    project.file.write_text(redpajama_recipe("redpajama", project.data, served.url, project.tokenizer))
+    printed = project.cli().stdout
+    release = latest(project.root, "corpus")
+    assert {name: trained_on(release, name) for name in texts} == texts
+    assert (
+        f"--data-path {manifest(release)['splits']['common_crawl']['tokens']} {release}/common_crawl_"
+        in printed
+    )
+
+
+def test_slimpajama_and_what_a_refresh_rebuilds(project, served):
+    write_redpajama(project.data)
+    texts = mirror_redpajama(project.data, served.url)
+    holdout = {"holdout": {"validation": 0.1, "test": 0.1}}
+    project.file.write_text(
+        redpajama_recipe("slimpajama", project.data, served.url, project.tokenizer, shuffle=holdout)
+    )
+    printed = project.cli().stdout
+    release = latest(project.root, "corpus")
+    check_slimpajama(release, texts)
+    assert manifest(release)["documents"]["dropped"] == {"duplicate": 6, "too_short": 4}
+    for split, role in (("train", "train"), ("validation", "valid"), ("test", "test")):
+        assert trained_on(release, split) == exported_texts(release, split)
+        assert f"--{role}-data-path {release}/{split}_text_document" in printed
+        assert f'"{role}_data_paths": ["{release}/{split}_text_document"]' in printed
+
+    write_rows(project.data / "book/another.jsonl", [prose("a new book")])
+    built = project.run().built
+    assert (built["sign"], built["resolve"], built.get("download")) == (1, 1, None)
+    assert "sign" not in project.run(set=["dedup.threshold=0.9"]).built
+
+
+def test_a_source_that_loses_too_much_stops_the_run(project):
+    write_rows(project.data / "a.jsonl", [prose("same")] * 9 + [prose("other")])
+    project.recipe(dedup={})
+    error = project.cli(expect=1).stderr
+    assert "max_loss" in error
+    assert prose("same")[:30] in error
+    assert trained_on(project.run(set=["sources.web.max_loss=0.85"]).release) == [
+        prose("same"),
+        prose("other"),
+    ]
+
+
+def test_p3_from_the_hub(project, hub):
+    unknown = Config("brand_new_prompt", "brand_new_prompt", False, ("train",))
+    expected = write_p3(project.data, (*FEW_CONFIGS, unknown))
+    hub.rate_limit("tree/*")
+    extend(project, "p3")
+    assert (
+        "not known P3 configs, so their train rows go to evaluation: brand_new_prompt" in project.cli().stderr
+    )
+    release = latest(project.root, "my_p3")
+    check_p3(release, expected)
+    assert len(hub.gets("*.parquet")) == len(expected.files)
+    for split in expected.documents:
+        read_back = list(lm_dataformat.Reader(f"{release}/{split}").stream_data())
+        assert read_back == trained_on(release, split)
+
+
+def test_only_the_chosen_p3_configs_are_downloaded(project, hub):
+    write_p3(project.data)
+    extend(project, "p3")
+    release = project.run(
+        set=["sources.p3.configs=[ag_news_*, '*rte*style']", "sources.p3.mixture=[super_glue_rte]"]
+    ).release
+    assert {request.path.split("/")[-2] for request in hub.gets("*.parquet")} == {
+        "ag_news_classify",
+        "super_glue_rte_GPT_3_style",
+    }
+    assert {row["meta"]["dataset"] for row in exported(release)} == {"super_glue_rte"}
+
+
+def test_p3_from_save_to_disk_with_a_cap(project):
+    large = [Config(f"gigaword_{name}", "gigaword", True, ("train", "test")) for name in "ab"]
+    expected = write_p3(project.data, [*large, FEW_CONFIGS[0]], layout="arrow", per_file=500)
+    extend(project, "p3", sources={"p3": {"url": project.data}}, preprocess=None, keep=["decompress"])
+    project.file.write_text(project.file.read_text() + "preprocess: null\n")
+    check_p3(project.run().release, expected)
+    release = project.run(set=["sources.p3.cap=600"]).release
+    train = Counter(row["meta"]["dataset"] for row in exported(release))
+    assert (train["ag_news"], train["gigaword"]) == (500, pytest.approx(600, abs=50))
+    assert manifest(release)["datasets"]["gigaword"] == {"train": train["gigaword"], "test": 1000}
+    assert manifest(release)["documents"]["dropped"]["sampled_out"] == 1000 - train["gigaword"]
+
+
+def test_starcoder2_extras(project, hub):
+    tables = write_extras(project.data)
+    hub.commit("bigcode/starcoder2data-extras", tag="1ba0d4f")
+    extend(project, "starcoder2_extras", preprocess={"tokenizer": write_wide(project.folder / "wide")})
+    release = project.run().release
+    assert list(manifest(release)["splits"]) == SUBSETS
+    ends = bpe_json(70_000)["added_tokens"][-1]["id"]
+    for name in SUBSETS:
+        assert read_parquet_split(release, name).to_pydict() == {
+            "text": tables[name]["content"].to_pylist(),
+            "id": list(range(12)),
+        }
+        assert [(tokens[0], tokens[-1]) for (tokens,) in read_pair(f"{release}/{name}_text_document")] == [
+            (ends, ends)
+        ] * 12
+
+
+@pytest.mark.parametrize("where", ["hub", "local"])
+def test_the_five_line_recipe_of_the_docs(project, hub, where):
+    (recipe,) = re.findall(
+        r"```yaml\n(sources:\n.*?my-org/my-corpus.*?)```", (DOCS / "corpora.md").read_text(), re.S
+    )
+    assert len(recipe.splitlines()) == 5
+    (project.data / "data").mkdir()
+    pq.write_table(
+        pa.table({"content": ["One.", "Two."], "id": [1, 2]}), project.data / "data/train-00000.parquet"
+    )
+    project.file.write_text(
+        recipe if where == "hub" else recipe.replace("hf://datasets/my-org/my-corpus", "./data")
+    )
+    assert trained_on(project.run(set=[f"preprocess.tokenizer={project.tokenizer}"]).release) == [
+        "One.",
+        "Two.",
+    ]

@@ -1,0 +1,160 @@
+"""After any fault, the same command gives the bytes of a clean build, with no hang and no orphan.
+
+The seed fixes which stage is hit, which process, and how long after the stage begins.
+"""
+
+import contextlib
+import os
+import random
+import shutil
+import subprocess
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+from tests.support.corpus import (
+    COMMAND,
+    cli,
+    digests,
+    flip_a_bit,
+    latest,
+    prose,
+    releases,
+    unit_processes,
+    until,
+    write_rows,
+)
+from tests.support.project import Project
+from tests.support.servers import serve
+
+STAGES = [
+    *("download", "decompress", "clean", "sign", "match", "resolve"),
+    *("scatter", "gather", "export", "preprocess", "merge", "provenance", "publish"),
+]
+
+
+class Build:
+    """A recipe with every stage, and its clean release."""
+
+    def __init__(self, project, server):
+        self.project, self.server = project, server
+        for chunk in range(2):
+            texts = [prose((chunk, n), 700) for n in range(250)]
+            write_rows(project.data / f"{chunk}.jsonl", [*texts, prose("copy", 700), "Short."])
+        project.recipe(
+            url=f"{server.url}/{{0..1}}.jsonl",
+            clean={"min_chars": 50},
+            dedup={},
+            shuffle={"holdout": {"validation": 0.1}},
+            export={"shard_size": "500kB"},
+            resources={"workers": 2},
+        )
+        self.clean = digests(project.run().release)
+
+    def start(self, root):
+        command = [*COMMAND, "run", self.project.file, "--root", root]
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+    def check(self, root, **options):
+        cli("run", self.project.file, "--root", root, **options)
+        assert releases(root, "corpus") == [latest(root, "corpus")]
+        assert digests(latest(root, "corpus")) == self.clean
+        assert unit_processes(root) == []
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("faults"))
+    with serve(project.data) as server:
+        yield Build(project, server)
+
+
+def kill_during(build, root, stage, rng):
+    """Kill the command, a child or a worker soon after the stage starts an attempt. Whether it was in time."""
+    pattern = "corpus/releases/*" if stage == "publish" else f"_store/units/{stage}/*/*"
+    pattern = "_store/scratch/partial/*" if stage == "download" else pattern
+    seen = set(root.glob(pattern))
+    with build.start(root) as process:
+        until(lambda: set(root.glob(pattern)) - seen or process.poll() is not None, stage, pause=0.001)
+        time.sleep(rng.random() * (0.003 if stage == "publish" else 0.03))
+        hit = False
+        with contextlib.suppress(psutil.NoSuchProcess):
+            command = psutil.Process(process.pid)
+            below = command.children(recursive=True) if stage != "publish" and rng.random() < 0.5 else []
+            if process.poll() is None:
+                rng.choice(below or [command]).kill()
+                hit = True
+        errors = process.communicate(timeout=300)[1]
+    assert process.returncode in (0, -9), errors
+    until(lambda: not unit_processes(root), "orphans to die", timeout=30)
+    for release in releases(root, "corpus"):
+        assert digests(release) == build.clean, "half a release was published"
+    return hit
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("kills", [3, pytest.param(100, marks=pytest.mark.faults)])
+def test_kills_at_random_moments(build, tmp_path, kills):
+    rng, hits = random.Random(kills), Counter()
+    while hits.total() < kills:
+        for stage in rng.sample(STAGES, len(STAGES)):
+            if hits.total() < kills:
+                hits[stage] += kill_during(build, tmp_path / "store", stage, rng)
+                build.check(tmp_path / "store")
+                shutil.rmtree(tmp_path / "store")
+    assert len(+hits) == min(kills, len(STAGES))
+
+
+def test_two_builds_of_one_recipe_at_once(build, tmp_path):
+    for process in [build.start(tmp_path), build.start(tmp_path)]:
+        errors = process.communicate(timeout=300)[1]
+        assert process.returncode == 0, errors
+    build.check(tmp_path)
+
+
+def test_a_server_that_drops_and_stalls_connections(build, tmp_path):
+    build.server.fault("0.jsonl", drop_after=200_000, times=3)
+    build.server.fault("1.jsonl", stall_after=300_000)
+    build.server.fault("1.jsonl", status=503)
+    before = len(build.server.gets())
+    build.check(tmp_path, env={"CORPUS_OPS_HTTP_TIMEOUT": "2"})
+    assert len(build.server.gets()) - before >= 7
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.faults) for n in range(1, 11))])
+def test_damaged_and_deleted_files_in_the_store(build, tmp_path, seed):
+    rng = random.Random(seed)
+    stage = rng.choice(["sign", "resolve", "scatter", "gather", "preprocess", "merge"])
+    with build.start(tmp_path) as process:
+        until(lambda: any(tmp_path.glob(f"_store/receipts/{stage}/*.json")), "half a build", pause=0.005)
+        process.kill()
+    until(lambda: not unit_processes(tmp_path), "orphans to die")
+    files = sorted(path for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size)
+    for path in rng.sample(files, len(files) // 3):
+        rng.choice([flip_a_bit, os.unlink])(path)
+    build.check(tmp_path)
+
+
+def test_a_full_disk(build, tmp_path):
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=60m", "tmpfs", tmp_path], capture_output=True
+    ).returncode:
+        pytest.skip("a small disk is a tmpfs, which only root can mount")
+    try:
+        gate = build.server.gate("1.jsonl", after=1000, times=1)
+        with build.start(tmp_path / "store") as process:
+            gate.wait()
+            with contextlib.suppress(OSError), (tmp_path / "ballast").open("wb", buffering=0) as ballast:
+                while True:
+                    ballast.write(bytes(1 << 16))
+            gate.release()
+            errors = process.communicate(timeout=300)[1]
+        assert process.returncode == 1
+        assert "the disk is full" in errors or "not enough disk" in errors
+        assert "Traceback" not in errors
+        (tmp_path / "ballast").unlink()
+        build.check(tmp_path / "store")
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)

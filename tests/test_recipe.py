@@ -1,0 +1,163 @@
+import pytest
+
+from corpus_ops import RecipeError
+from corpus_ops.notation import parse_ranges, parse_size, printable, show_ranges
+from corpus_ops.recipe_file import BUILT_IN, load_recipe, recipes_in
+
+WHOLE = "sources:\n  crawl: {url: ./crawl}\npreprocess: {tokenizer: openai-community/gpt2}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(text, *changes, name="mine"):
+        path = tmp_path / f"{name}.yaml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_recipe(path, changes).recipe
+
+    return run
+
+
+def test_defaults_and_paths_that_start_at_the_recipe(load, tmp_path):
+    recipe = load(WHOLE + "dedup: {}\n")
+    assert recipe.sources["crawl"].url == [str(tmp_path / "crawl")]
+    assert recipe.preprocess.tokenizer == "openai-community/gpt2"
+    assert (recipe.dedup.threshold, recipe.decompress.shard_size, recipe.clean) == (0.8, 256_000_000, None)
+    assert recipe.resources.wait_timeout == 7 * 24 * 3600
+
+
+def test_the_six_built_ins_load_and_refresh_monthly():
+    names = ["p3", "pile_bert", "pile_gpt", "redpajama", "slimpajama", "starcoder2_extras"]
+    assert list(recipes_in(BUILT_IN)) == names
+    assert {load_recipe(name).recipe.schedule for name in names} == {"0 3 1 * *"}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        WHOLE.encode("utf-8-sig"),
+        WHOLE.encode("utf-16"),
+        WHOLE.replace("\n", "\r\n").encode(),
+        WHOLE.replace("\n", " \t\n").encode(),
+        f"---\n{WHOLE}description:\nschedule:".encode(),
+    ],
+    ids=["bom", "utf-16", "crlf", "trailing-tabs", "empty-keys"],
+)
+def test_however_it_was_saved(load, saved):
+    assert load(saved) == load(WHOLE)
+
+
+def test_yaml_does_not_guess_at_names(load):
+    source = load(
+        "sources:\n  no: {url: a, text: on, split: 2019, chunks: 010, meta: {n: 1, s: x}}\nexport: {}"
+    )
+    found = source.sources["no"]
+    assert (found.text, found.split, found.chunks, found.meta) == ("on", "2019", 10, {"n": 1, "s": "x"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            WHOLE + "dedup:\n  treshold: 0.9\n",
+            r"mine.yaml line 5: unknown key dedup.treshold. Did you mean threshold\?",
+        ),
+        ("sources:\n  a:\n    ulr: x\nexport: {}", r"line 3: unknown key sources.a.ulr. Did you mean url\?"),
+        (WHOLE + "shufle:\n", r"line 4: unknown key shufle. Did you mean shuffle\?"),
+        (WHOLE + "dedup:\n", r"line 4: dedup is empty. Write `dedup: \{\}`"),
+        (WHOLE + "dedup: true\n", "line 4: dedup: it should be a mapping, with keys from: threshold"),
+        (WHOLE + "merge: perhaps\n", "line 4: merge: it should be a valid boolean, not 'perhaps'"),
+        (WHOLE + "export: {shard_size: lots}\n", "line 4: export.shard_size: 'lots' is not a size"),
+        (WHOLE + "schedule: monthly\n", "line 4: schedule: 'monthly' is not a cron schedule"),
+        (WHOLE + "merge: true\nmerge: false\n", "line 5: 'merge' is given twice"),
+        (WHOLE + "exclude: [{file: a}]\n", "line 4: exclude.0.reason is missing"),
+        (
+            WHOLE + "shuffle: {holdout: {a: 0.5, b: 0.5}}\n",
+            "line 4: shuffle.holdout: the shares leave nothing",
+        ),
+        ("sources:\n  a: {url: x}\n", "the recipe writes nothing"),
+        (
+            "sources:\n  a: {url: x, weight: 2}\nexport: {}",
+            "line 2: sources.a.weight: it needs the shuffle stage",
+        ),
+        (
+            "sources:\n  a: {url: x, cap: 5}\nexport: {}",
+            "sources.a.cap: a source of kind documents has no use",
+        ),
+        ("sources:\n  ../a: {url: x}\nexport: {}", "'../a' cannot be a name"),
+        ("sources:\n  a: {url: http://h/{0..3}.zst}\n", "line 2: not valid YAML.*put quotes around"),
+        ("sources:\n\ta: {url: x}\n", "line 2: not valid YAML.*Indent with spaces"),
+        ("extends: ./mine.yaml\n", "leads back to this file"),
+        ("extends: pile\n", "line 1: no recipe 'pile' to extend.*pile_bert"),
+        ("", "is not a recipe"),
+        ("description: caf\xe9".encode("cp1252"), "line 1: this is not UTF-8"),
+    ],
+)
+def test_errors_give_the_place_and_the_fix(load, text, message):
+    with pytest.raises(RecipeError, match=message):
+        load(text)
+
+
+def test_extends_merges_appends_and_removes(load, tmp_path):
+    recipe = load(
+        "extends: slimpajama\nsources:\n  book: {url: books}\n  c4: {url: my-c4}\n  github: null\n"
+        "dedup: {threshold: 0.9}\npreprocess: null\n"
+    )
+    assert list(recipe.sources) == ["wikipedia", "arxiv", "stackexchange", "c4", "common_crawl", "book"]
+    c4 = recipe.sources["c4"]
+    assert (c4.url, c4.url_list, c4.checksums, c4.include) == ([str(tmp_path / "my-c4")], None, [], [])
+    assert c4.meta == {"redpajama_set_name": "RedPajamaC4"}
+    assert (recipe.dedup.threshold, recipe.dedup.shingle) == (0.9, "chars")
+    assert (recipe.preprocess, recipe.schedule) == (None, None)
+
+
+def test_a_file_with_a_built_ins_name_replaces_it_and_keeps_its_schedule(tmp_path, monkeypatch):
+    (tmp_path / "pile_gpt.yml").write_text("extends: pile_gpt\nsources: {pile: {url: mirror}}\n")
+    (tmp_path / "other.yaml").write_text("extends: pile_gpt\n")
+    monkeypatch.setenv("CORPUS_OPS_RECIPES", str(tmp_path))
+    replaced, other = load_recipe("pile_gpt").recipe, load_recipe("other").recipe
+    assert replaced.sources["pile"].url == other.sources["pile"].url == [str(tmp_path / "mirror")]
+    assert (replaced.schedule, other.schedule) == ("0 3 1 * *", None)
+
+
+def test_inherited_paths_start_at_the_file_that_wrote_them(load, tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/base.yaml").write_text(WHOLE)
+    assert load("extends: base/base.yaml").sources["crawl"].url == [str(tmp_path / "base/crawl")]
+
+
+def test_set(load, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    changes = ["sources.crawl.url=*.zst", "dedup.exact=true", "keep=[]", "export={}", "preprocess=null"]
+    recipe = load(WHOLE, *changes)
+    assert recipe.sources["crawl"].url == [str(tmp_path / "here/*.zst")]
+    assert (recipe.dedup.exact, recipe.keep, recipe.export.format, recipe.preprocess) == (
+        True,
+        [],
+        "jsonl.zst",
+        None,
+    )
+    with pytest.raises(RecipeError, match=r"--set dedup\.ngrams: unknown key .* ngram\?"):
+        load(WHOLE, "dedup.ngrams=5")
+    with pytest.raises(RecipeError, match="write KEY=VALUE"):
+        load(WHOLE, "dedup")
+
+
+def test_notation():
+    assert [parse_size(text) for text in ("256MB", "1.5 GiB", "8g", 100)] == [
+        256 * 10**6,
+        3 << 29,
+        8 * 10**9,
+        100,
+    ]
+    assert parse_ranges("5-7, 20,6", 30) == [5, 6, 7, 20]
+    assert show_ranges([20, 5, 7, 6]) == "5-7,20"
+    assert printable("é\x1b[2J\u202e\n") == "é\\x1b[2J\\u202e\n"
+    for text, message in (
+        ("9-5", "backwards"),
+        ("0-30", "chunks are 0-29"),
+        ("a", "not a range"),
+        ("", "not a range"),
+    ):
+        with pytest.raises(RecipeError, match=message):
+            parse_ranges(text, 30)
