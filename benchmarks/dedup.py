@@ -14,8 +14,11 @@ import statistics
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import ftfy
 import orjson
@@ -24,6 +27,8 @@ import zstandard
 from benchmarks import dedup_report
 from benchmarks.dedup_report import BUDGET, Figures, Run, StageCost
 from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, environment, measure, replace_section
+from corpus_ops.stages import dedup
+from corpus_ops.stages.base import File
 from corpus_ops.text import minhash, normalize
 
 PEERS = ["datatrove==0.10.1", "datasketch==1.5.9", "nltk", "orjson", "regex", "spacy", "tokenizers"]
@@ -124,6 +129,7 @@ def _run(folder: Path, source: str, size: int, stages: str) -> Run:
         stage.name: [json.loads(path.read_bytes()) for path in stage.glob("*.json")]
         for stage in (root / "_store" / "receipts").iterdir()
     }
+    allocated = _resolve_allocations(root, receipts)
     shutil.rmtree(root)
     costs = {
         stage: StageCost(
@@ -135,7 +141,31 @@ def _run(folder: Path, source: str, size: int, stages: str) -> Run:
         for stage, units in receipts.items()
     }
     counts = receipts["resolve"][0]["counts"]
-    return Run(counts["read"], counts["read"] - counts["written"], size, found.cpu, found.wall, costs)
+    removed = counts["read"] - counts["written"]
+    return Run(counts["read"], removed, size, found.cpu, found.wall, costs, allocated)
+
+
+def _resolve_allocations(root: Path, receipts: dict[str, list[Any]]) -> int:
+    """Resolve once more, traced. A receipt's peak is sampled, and includes what earlier units left behind."""
+    signed = receipts["sign"]
+    inputs = {name: [File(**unit["files"][name]) for unit in signed] for name in dedup.SIGN_FILES}
+    inputs["matches"] = [File(**file) for unit in receipts["match"] for file in unit["files"].values()]
+    chunks = [
+        dedup.ChunkInfo(number=number, source="text", path="", documents=unit["counts"]["read"], exact=False)
+        for number, unit in enumerate(signed)
+    ]
+    work = SimpleNamespace(
+        inputs=inputs,
+        memory=BUDGET,
+        open=lambda file: (root / file.location).open("rb"),
+        create=lambda name: (root / name).open("wb"),
+        progress=lambda done, total: None,
+    )
+    tracemalloc.start()
+    dedup.RESOLVE.run(dedup.ResolveParams(threshold=0.8, chunks=chunks, max_loss={}), work)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def _rate(texts: list[str], work: Callable[[list[str]], object]) -> float:

@@ -36,6 +36,7 @@ class Run:
     cpu: float
     wall: float
     stages: dict[str, StageCost]
+    resolve_allocations: int  # bytes, at their peak
 
     @property
     def memory(self) -> int:
@@ -68,7 +69,7 @@ def targets(figures: Figures) -> list[Target]:
 
     pipelines = figures.pipeline.size / figures.pipeline.cpu, figures.pipeline.size / figures.datatrove_cpu
     growth = (large.cpu / large.documents) / (small.cpu / small.documents)
-    extra = large.stages["resolve"].memory - small.stages["resolve"].memory
+    extra = large.resolve_allocations - small.resolve_allocations
     per_document = extra / (large.documents - small.documents)
     return [
         faster("Word signatures, against datatrove", rates["words"], rates["datatrove"], 20),
