@@ -91,7 +91,7 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
     plan, _ = make_plan(loaded, lambda message: note(f"warning: {message}"))
     guards.check_shrink(store, plan)
     graph = Graph(store, plan)
-    outlook, free = forecast(Needs(graph, request.chunks, request.force, "")), disk.free_space(store)
+    outlook, free = forecast(Needs(graph, request.chunks, request.force)), disk.free_space(store)
     if as_json:
         show_json(
             {"would_build": outlook.builds, "download": outlook.download, "disk": outlook.disk, "free": free}
@@ -105,7 +105,8 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
                     labels = f"chunk{'s' * (len(numbers) > 1)} {show_ranges(numbers)}: {labels}"
                 show(f"  {stage:<10}  {reason}" + (f" ({labels})" if labels else ""))
         show(
-            f"Download: {show_size(outlook.download)}. Disk: about {show_size(outlook.disk)}, of {show_size(free)} free."
+            f"Download: {show_size(outlook.download)}. "
+            f"Disk: about {show_size(outlook.disk)}, of {show_size(free)} free."
         )
     if outlook.disk:
         disk.require(store, outlook.disk)

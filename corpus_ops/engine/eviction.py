@@ -1,24 +1,18 @@
 """Removing bulky files that no recipe's last plan needs or keeps. Receipts stay, so a rerun is a no-op."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from corpus_ops.engine.graph import Graph, Unit
+from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.phases import is_evicted
 from corpus_ops.engine.plan import last_plan, recipes_in_store
 from corpus_ops.stages.base import File
 
-IsDone = Callable[[Unit], object]
-
-
-def is_unread(graph: Graph, unit: Unit, is_done: IsDone) -> bool:
-    """Whether something that reads the unit's bulky files has yet to run."""
-    return not all(graph.is_complete(r) if isinstance(r, str) else is_done(r) for r in graph.readers(unit))
-
 
 class Evictor:
-    def __init__(self, graph: Graph, is_done: IsDone) -> None:
-        self._graph, self._is_done = graph, is_done
+    def __init__(self, needs: Needs) -> None:
+        self._needs, self._graph = needs, needs.graph
 
     def evict(self, units: Iterable[Unit]) -> None:
         for file in self.evictable(units):
@@ -27,35 +21,30 @@ class Evictor:
     def evictable(self, units: Iterable[Unit]) -> Iterator[File]:
         graph = self._graph
         for unit in units:
-            if not is_evicted(graph.plan.recipe, unit.stage) or is_unread(graph, unit, self._is_done):
+            if _holds(self._needs, unit):
                 continue
             files = [file for file in graph.bulky(unit) if graph.store.size(file.location) is not None]
-            if files and not any(self._wanted_elsewhere(unit)):
+            if files and not any(_holds(needs, twin) for needs, twin in self._twins(unit)):
                 yield from files
 
-    def _wanted_elsewhere(self, unit: Unit) -> Iterator[bool]:
-        job = self._graph.job(unit)
-        for other, numbers in self._others:
-            if unit.stage not in other.wiring.stages or other.wiring.unit_of(unit.stage) != self._unit_of(
-                unit
-            ):
+    def _twins(self, unit: Unit) -> Iterator[tuple[Needs, Unit]]:
+        """The same unit in other recipes' plans."""
+        job, kind = self._graph.job(unit), self._graph.wiring.unit_of(unit.stage)
+        for needs, numbers in self._others:
+            other = needs.graph
+            if unit.stage not in other.wiring.stages or other.wiring.unit_of(unit.stage) != kind:
                 continue
-            if self._unit_of(unit) == "chunk":
+            if kind == "chunk":
                 identity = self._graph.plan.chunks[unit.number].file.identity
-                twins = [Unit(unit.stage, number) for number in numbers.get(identity, ())]
+                candidates = [Unit(unit.stage, number) for number in numbers.get(identity, ())]
             else:
-                twins = other.units(unit.stage) or []
-            for twin in twins:
+                candidates = other.units(unit.stage) or []
+            for twin in candidates:
                 if job and (theirs := other.job(twin)) and theirs.key == job.key:
-                    yield not is_evicted(other.plan.recipe, twin.stage) or is_unread(
-                        other, twin, other.receipt
-                    )
-
-    def _unit_of(self, unit: Unit) -> str:
-        return self._graph.wiring.unit_of(unit.stage)
+                    yield needs, twin
 
     @cached_property
-    def _others(self) -> list[tuple[Graph, dict[str, list[int]]]]:
+    def _others(self) -> list[tuple[Needs, dict[str, list[int]]]]:
         """The other recipes that share a source file with this one, with their chunks by that file."""
         store, own = self._graph.store, self._graph.plan
         shared = {chunk.file.identity for chunk in own.chunks}
@@ -67,5 +56,9 @@ class Evictor:
                     if chunk.file.identity in shared and not chunk.skipped:
                         numbers.setdefault(chunk.file.identity, []).append(number)
                 if numbers:
-                    found.append((Graph(store, plan), numbers))
+                    found.append((Needs(Graph(store, plan)), numbers))
         return found
+
+
+def _holds(needs: Needs, unit: Unit) -> bool:
+    return not is_evicted(needs.graph.plan.recipe, unit.stage) or needs.is_wanted(unit)

@@ -16,6 +16,7 @@ from corpus_ops.engine import records
 from corpus_ops.engine.activity import Activity, activities
 from corpus_ops.engine.eviction import Evictor
 from corpus_ops.engine.graph import Graph
+from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.plan import Plan, find_plan, last_plan_id, recipes_in_store
 from corpus_ops.engine.release import history, latest_id
 from corpus_ops.engine.store import Entry, LocalStore, Store
@@ -135,7 +136,7 @@ def _mark(store: Store, name: str, wanted: _Wanted) -> set[str]:
         if found := (plan if plan_id == plan.id else find_plan(store, name, plan_id)):
             _mark_units(graph if found is plan else Graph(store, found), wanted)
     if not live:
-        evictor = Evictor(graph, graph.receipt)
+        evictor = Evictor(Needs(graph))
         wanted.evictable += [file.location for file in evictor.evictable(graph.known_units())]
     return ids
 

@@ -74,11 +74,10 @@ class Graph:
         previous = self.before(unit)
         return [*(self.chain(previous) if previous else ()), unit]
 
-    def readers(self, unit: Unit) -> list[Unit | str]:
-        """The units that read this one's bulky files, and the stages of which all units do."""
+    def followers(self, unit: Unit) -> list[Unit]:
+        """The units of the same chunk or pile that read this one."""
         wiring = self.wiring
-        own = [Unit(s, unit.number) for s in wiring.stages if wiring.follows(s, unit.number) == unit.stage]
-        return [*own, *(stage for stage in wiring.stages if unit.stage in wiring.gathers(stage))]
+        return [Unit(s, unit.number) for s in wiring.stages if wiring.follows(s, unit.number) == unit.stage]
 
     def job(self, unit: Unit) -> Job | None:
         if unit in self._jobs:

@@ -7,9 +7,10 @@ from corpus_ops.notation import parse_ranges
 
 
 class Needs:
-    def __init__(self, graph: Graph, chunks: str | None, force: bool, run: str) -> None:
+    def __init__(self, graph: Graph, chunks: str | None = None, force: bool = False, run: str = "") -> None:
         self.graph, self._force, self._run = graph, force, run
         self.chosen = None if chunks is None else set(parse_ranges(chunks, len(graph.plan.chunks)))
+        self._settled: set[str] = set()
         self._first = phases(graph.plan.recipe)[0]
 
     def is_forced(self, unit: Unit) -> bool:
@@ -38,6 +39,13 @@ class Needs:
             and not all(is_present(graph.store, file) for file in files)
         )
 
+    def is_wanted(self, unit: Unit) -> bool:
+        """Whether something that reads the unit's bulky files has yet to run, now or later."""
+        stage = self.graph.wiring.read_whole_by(unit.stage)
+        return (stage is not None and self.graph.units(stage) is None) or any(
+            map(self.is_stale, self._readers(unit))
+        )
+
     def stale(self, phase: Phase) -> list[int]:
         """The range holds only for the first phase. Past its gate, every chunk is this run's business."""
         numbers = self._numbers(phase)
@@ -58,11 +66,17 @@ class Needs:
         return [unit.number for unit in self.graph.units(phase.stages[-1]) or ()]
 
     def _is_awaited(self, unit: Unit) -> bool:
-        graph = self.graph
-        for reader in graph.readers(unit):
-            if isinstance(reader, str):
-                if graph.units(reader) and not graph.is_complete(reader):
-                    return True
-            elif graph.job(reader) and self.is_stale(reader):
-                return True
-        return False
+        return any(self.graph.job(reader) and self.is_stale(reader) for reader in self._readers(unit))
+
+    def _readers(self, unit: Unit) -> list[Unit]:
+        """Those that read the unit's bulky files, as far as they are known and may yet run."""
+        graph, stage = self.graph, self.graph.wiring.read_whole_by(unit.stage)
+        if stage is None:
+            return graph.followers(unit)
+        if stage in self._settled or (readers := graph.units(stage)) is None:
+            return []
+        # Every chunk asks this about every pile, so the answer that cannot change is remembered.
+        stale = next(filter(self.is_stale, readers), None)
+        if stale is None:
+            self._settled.add(stage)
+        return [stale] if stale else []

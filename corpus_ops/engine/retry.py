@@ -50,6 +50,6 @@ def next_try(error: CorpusError, tries: Tries) -> Retry:
             "(--memory, or memory in the trigger form), or run fewer units at once with CORPUS_OPS_SLOTS."
         )
     if isinstance(error, NetworkError) and tries.network_retries < _NETWORK_RETRIES:
-        delay = 2 * 4**tries.network_retries
+        delay = 2 * 3**tries.network_retries
         return again(delay, f"Trying again in {delay} s", network_retries=tries.network_retries + 1)
     raise error

@@ -89,7 +89,7 @@ class Run:
         self.graph = Graph(store, self.plan)
         self.needs = Needs(self.graph, ticket.chunks, ticket.force, ticket.token)
         self.builder = Builder(self.graph, ticket.token, observer)
-        self._evictor = Evictor(self.graph, self.needs.is_done)
+        self._evictor = Evictor(self.needs)
 
     def __enter__(self) -> Self:
         return self

@@ -73,7 +73,7 @@ def status_of(store: Store, name: str) -> Status | None:
         planned=last.planned,
         stages=stages,
         active=active,
-        missing=Needs(graph, None, False, "").missing(phases(plan.recipe)[0]),
+        missing=Needs(graph).missing(phases(plan.recipe)[0]),
         waiting_runs=sum(record.state == "waiting" and record.plan == plan.id for record in posted),
         memory_retries=retries,
         latest=latest,

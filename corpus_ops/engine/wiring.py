@@ -111,6 +111,10 @@ class Wiring:
         }
         return (whole[stage],) if stage in whole else ()
 
+    def read_whole_by(self, stage: str) -> str | None:
+        """The stage whose units each read bulky files of many units of this one."""
+        return {"scatter": "gather", "preprocess": "merge" if self.recipe.merge else None}.get(stage)
+
     def label(self, stage: str, number: int) -> str:
         match self.unit_of(stage):
             case "chunk":

@@ -139,14 +139,14 @@ def _params() -> dict[str, Param]:
         "workers": optional(
             "integer",
             "Workers",
-            "Processes per running unit. Empty means the recipe's, else a share of the cores. Halved after running out of memory.",
+            "Processes per running unit, halved if memory runs out. Empty: the recipe's, else a share of the cores.",
             minimum=1,
             maximum=1024,
         ),
         "memory": optional(
             "string",
             "Memory",
-            "Budget per running unit, such as 8GB. Empty means the recipe's, else a share of 80% of the machine's.",
+            "Budget per running unit, such as 8GB. Empty: the recipe's, else a share of 80% of the machine's.",
             pattern=f"^$|{SIZE_PATTERN}",
         ),
         "force": Param(
@@ -159,7 +159,7 @@ def _params() -> dict[str, Param]:
             True,
             type="boolean",
             title="Wait for chunks",
-            description="Wait until other runs have built the chunks outside this range, then publish. Off: end, and name them.",
+            description="Wait for other runs to build the chunks outside the range. Off: end, and name them.",
         ),
     }
 

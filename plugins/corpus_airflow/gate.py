@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, Context
+from airflow.sdk.exceptions import TaskDeferred
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from corpus_airflow.operators import CorpusOperator, join_run
@@ -64,7 +65,7 @@ class ReceiptsSensor(CorpusOperator, BaseSensorOperator):
             log.info("Waiting for chunks %s, for up to %s.", which, show_duration(deadline - time.time()))
             context["ti"].xcom_push("waiting", which)
             trigger = ReceiptsTrigger(ticket=run.ticket.model_dump(), deadline=deadline)
-        self.defer(trigger=trigger, method_name="look", kwargs={"deadline": deadline})
+        raise TaskDeferred(trigger=trigger, method_name="look", kwargs={"deadline": deadline})
 
 
 class ReceiptsTrigger(BaseTrigger):

@@ -51,7 +51,7 @@ def maintenance_dag() -> DAG:
     dag = new_dag(
         MAINTENANCE,
         "0 4 * * 0",
-        description="Removes what no current plan needs, and what dead attempts left. It deletes no release unless told to",
+        description="Removes what no current plan needs and what dead attempts left, but no release unless told to",
         tags={"corpus-ops"},
         params=params,
         max_active_runs=1,

@@ -13,7 +13,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException, DownstreamTasksSkipped
 
 from corpus_airflow.batches import pack
-from corpus_airflow.retries import TaskTries
+from corpus_airflow.retries import TaskTries, TryAgain
 from corpus_ops.engine.phases import Phase, phases
 from corpus_ops.engine.retry import Tries
 from corpus_ops.errors import CorpusError, RecipeError, explain
@@ -68,7 +68,9 @@ class CorpusOperator(BaseOperator):
         tries = TaskTries(context, first)
         try:
             yield tries
-        except CorpusError:
+        except TryAgain:
+            raise
+        except Exception:
             tries.forget()
             raise
         tries.forget()

@@ -66,7 +66,7 @@ def test_a_wrong_field_does_not_download_everything_first(project, served):
 
 def test_a_corpus_with_nothing_left_is_not_published(project):
     write_rows(project.data / "a.jsonl", [" ", ""])
-    with pytest.raises(DataError, match="no document is left to publish .*2 as empty"):
+    with pytest.raises(DataError, match=r"no document is left to publish .*2 as empty"):
         project.run()
     assert releases(project.root, "corpus") == []
 

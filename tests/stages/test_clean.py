@@ -30,7 +30,8 @@ def test_filters_see_text_and_fields_and_count_in_the_key_by_their_bytes(project
     rows = [{"text": text, "meta": {"stars": stars}} for text, stars in (("aa", 5), ("bb", 5), ("ac", 0))]
     write_rows(project.data / "a.jsonl", rows)
     module = project.folder / "rules.py"
-    source = "def has(text):\n    print('noise')\n    return '{}' in text\ndef liked(text, row):\n    return row['meta']['stars']\n"
+    source = "def has(text):\n    print('noise')\n    return '{}' in text\n"
+    source += "def liked(text, row):\n    return row['meta']['stars']\n"
     module.write_text(source.format("a"))
     text_only(clean={"filters": ["rules:has", "rules:liked"]})
     release = project.run().release
