@@ -1,7 +1,35 @@
-"""What Airflow loads by entry point."""
+"""What Airflow loads by entry point, in every one of its processes. So the page is imported on first use."""
+
+from typing import Any, ClassVar
+from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
 
 
+async def _dashboard(scope: Any, receive: Any, send: Any) -> None:
+    from corpus_airflow.dashboard.routes import app
+
+    await app(scope, receive, send)
+
+
+def _icon(colour: str) -> str:
+    return "data:image/svg+xml," + quote(
+        f"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' fill='none' stroke='{colour}' "
+        "stroke-width='2' stroke-linecap='round' stroke-linejoin='round'>"
+        "<path d='M3 7l9-4 9 4-9 4zM3 12l9 4 9-4M3 17l9 4 9-4'/></svg>"
+    )
+
+
 class CorpusPlugin(AirflowPlugin):
     name = "corpus_ops"
+    fastapi_apps: ClassVar = [{"name": "Corpora", "app": _dashboard, "url_prefix": "/corpora"}]
+    external_views: ClassVar = [
+        {
+            "name": "Corpora",
+            "href": "corpora/",  # relative, so that it holds under any base URL
+            "destination": "nav",
+            "url_route": "corpora",
+            "icon": _icon("#3b4a68"),
+            "icon_dark_mode": _icon("#d5dcec"),
+        }
+    ]

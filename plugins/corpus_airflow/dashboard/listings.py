@@ -1,0 +1,54 @@
+"""A view of the store that learns which receipts and unit files exist from one listing for each stage.
+
+Asking for each of 10,000 files on every refresh would take minutes in a bucket.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from corpus_ops.engine.store import Entry, Store
+
+RECEIPTS, UNITS = "_store/receipts/", "_store/units/"
+# A folder that is not expected to change is listed again after this many times what its listing took.
+_PATIENCE = 100
+
+
+class _Listing(NamedTuple):
+    entries: dict[str, Entry]
+    began: float
+    took: float
+
+
+class ListedStore:
+    def __init__(self, store: Store) -> None:
+        self.inner = store
+        self._listings: dict[str, _Listing] = {}
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def refresh(self, folder: str, since: float | None = None) -> dict[str, Entry]:
+        """List a folder again if its listing began before `since`; without that, if the listing is old."""
+        with self._locks[folder]:
+            known, now = self._listings.get(folder), time.monotonic()
+            if not known or known.began < (since or now - _PATIENCE * known.took):
+                entries = {entry.path: entry for entry in self.inner.walk(folder)}
+                known = self._listings[folder] = _Listing(entries, now, time.monotonic() - now)
+        return known.entries
+
+    def read(self, path: str) -> bytes | None:
+        return None if path.startswith(RECEIPTS) and not self._entry(path) else self.inner.read(path)
+
+    def size(self, path: str) -> int | None:
+        if not path.startswith(UNITS):
+            return self.inner.size(path)
+        entry = self._entry(path)
+        return entry.size if entry else None
+
+    def _entry(self, path: str) -> Entry | None:
+        folder = "/".join(path.split("/", 3)[:3])
+        known = self._listings.get(folder)
+        return (known.entries if known else self.refresh(folder)).get(path)

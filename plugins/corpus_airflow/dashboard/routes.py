@@ -1,0 +1,132 @@
+"""The page's routes. Every one needs a login, and those of a recipe need the right to read its DAG."""
+
+import functools
+import json
+import os
+import shlex
+from collections.abc import Awaitable, Callable
+from importlib import resources
+from typing import Annotated, Any
+
+from airflow.api_fastapi.core_api.security import GetUserDep, get_user
+from airflow.configuration import conf
+from fastapi import Depends, FastAPI, HTTPException, Path, Request, Response
+from fastapi.responses import JSONResponse
+
+from corpus_airflow.dashboard.board import Board
+from corpus_airflow.dashboard.catalog import may_read, recipes_for
+from corpus_airflow.home import Home
+from corpus_ops.engine.arguments import training_arguments
+from corpus_ops.engine.plan import recipes_in_store
+from corpus_ops.engine.release import find_release
+from corpus_ops.engine.store import open_store
+from corpus_ops.errors import CorpusError, explain
+from corpus_ops.recipe import check_name
+
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; "
+    "frame-src 'self'; frame-ancestors 'self'; base-uri 'none'; form-action 'none'"
+)
+# Whoever can write to the store can write a report, so it gets no script and not Airflow's origin.
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_FILES = {
+    "theme.css": resources.files("corpus_ops.engine.insight") / "templates" / "theme.css",
+    **{file.name: file for file in (resources.files(__package__) / "static").iterdir()},
+}
+_IN_THE_LIST = ("plan", "progress", "busy", "failed", "waiting_runs", "is_published", "error")
+
+app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None)
+
+
+@functools.cache
+def _board() -> Board:
+    return Board(open_store())
+
+
+def _readable(name: str, user: GetUserDep) -> str:
+    if not may_read(user, name):
+        raise HTTPException(403, "You may not read this recipe's DAG.")
+    try:
+        return check_name(name)
+    except ValueError:
+        raise HTTPException(404, "There is no such recipe.") from None
+
+
+Recipe = Annotated[str, Depends(_readable)]
+ReleaseId = Annotated[str, Path(pattern="^[0-9a-f]{16}$")]
+
+
+@app.middleware("http")
+async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    try:
+        response = await answer(request)
+    except (CorpusError, OSError) as error:
+        response = JSONResponse({"detail": str(explain(error))}, 503)
+    response.headers.setdefault("Content-Security-Policy", _PAGE_POLICY)
+    response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
+    return response
+
+
+@app.get("/")
+def page() -> Response:
+    return static("index.html")
+
+
+@app.get("/static/{file}")
+def static(file: str) -> Response:
+    if file not in _FILES:
+        raise HTTPException(404)
+    return Response(_FILES[file].read_bytes(), media_type=_TYPES[file.rpartition(".")[2]])
+
+
+@app.get("/api/recipes")
+def recipes(user: GetUserDep, request: Request) -> Response:
+    board = _board()
+    dags = recipes_for(user, recipes_in_store(board.store))
+    found = []
+    for name, picture in board.pictures(list(dags)).items():
+        brief = picture and {key: picture.get(key) for key in _IN_THE_LIST}
+        found.append(
+            {"name": name, "dag": dags[name], "picture": brief, "backfill": _backfill(name, request)}
+        )
+    return _json({"recipes": found})
+
+
+@app.get("/api/recipes/{name}")
+def recipe(name: Recipe) -> Response:
+    return _json(_board().pictures([name])[name])
+
+
+@app.get("/api/recipes/{name}/chunks")
+def chunks(name: Recipe) -> Response:
+    return _json(_board().chunks(name))
+
+
+@app.get("/api/recipes/{name}/releases/{release}")
+def arguments(name: Recipe, release: ReleaseId) -> Response:
+    if not (found := find_release(_board().store, f"{name}/releases/{release}")):
+        raise HTTPException(404, "This release is no longer in the store.")
+    return _json({"Folder": found.location, **training_arguments(found)})
+
+
+@app.get("/api/recipes/{name}/releases/{release}/report.html")
+def report(name: Recipe, release: ReleaseId) -> Response:
+    if not (content := _board().store.read(f"{name}/releases/{release}/report.html")):
+        raise HTTPException(404, "This release has no report. Run its recipe again to restore it.")
+    return Response(content, media_type="text/html", headers={"Content-Security-Policy": _REPORT_POLICY})
+
+
+def _json(value: Any) -> Response:
+    """In ASCII, since the name of a file that is not UTF-8 has no other encoding."""
+    return Response(json.dumps(value), media_type="application/json")
+
+
+def _backfill(name: str, request: Request) -> tuple[str, str]:
+    """The command's words before the range, and after it."""
+    store, url = _board().store, conf.get("api", "base_url", fallback="")
+    if os.environ.get("AIRFLOW_HOME") == str(Home(store).path):  # `corpus-ops up` started this Airflow
+        target = ["--root", store.root]
+    else:
+        target = ["--url", (url if "://" in url else str(request.base_url)).rstrip("/")]
+    return shlex.join(["corpus-ops", "backfill", name]), shlex.join(target)

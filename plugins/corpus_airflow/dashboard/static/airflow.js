@@ -1,0 +1,37 @@
+// Airflow's own page, when this one is shown inside it.
+
+import { el } from "./dom.js";
+
+const host = parent === window ? null : parent;
+const root = new URL("..", location.href);
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+export function theme() {
+  if (host) return host.document.documentElement.classList.contains("dark") ? "dark" : "light";
+  const chosen = localStorage.getItem("theme");
+  return ["light", "dark"].includes(chosen) ? chosen : prefersDark.matches ? "dark" : "light";
+}
+
+export function followTheme(changed) {
+  const apply = () => changed((document.documentElement.style.colorScheme = theme()));
+  if (host) new MutationObserver(apply).observe(host.document.documentElement, { attributeFilter: ["class"] });
+  prefersDark.addEventListener("change", apply);
+  apply();
+}
+
+// So that a reload, or a link that is passed on, shows the same recipe.
+export function keepInAddress() {
+  host?.history.replaceState(host.history.state, "", host.location.pathname + location.hash);
+}
+
+export function airflowLink(text, ...parts) {
+  const link = el("a", { href: new URL(parts.map(encodeURIComponent).join("/"), root) }, text);
+  link.onclick = (event) => {
+    if (!host) return;
+    // Airflow's frame may not navigate its page, so the page's own router is told.
+    event.preventDefault();
+    host.history.pushState(null, "", link.href);
+    host.dispatchEvent(new host.PopStateEvent("popstate"));
+  };
+  return link;
+}
