@@ -1,5 +1,6 @@
 """`preprocess`, `merge` and `verify`: the commands that need no recipe."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -83,7 +84,7 @@ def preprocess(
         "".encode(encoding)
     except (LookupError, ValueError):
         raise RecipeError(f"--encoding {encoding} is not known. Give one such as cp1252.") from None
-    _spare_threads()
+    _tune_process()
 
     from corpus_ops.dropin import preprocess as work
     from corpus_ops.dropin.tokenizer_types import TokenizerFlags, choose_tokenizer
@@ -134,7 +135,7 @@ def merge(
         raise RecipeError("the order of the inputs is unclear. Give --input once, followed by all of them.")
     if not Path(output_prefix).name or output_prefix.endswith("/"):
         raise RecipeError(f"--output-prefix needs a name, such as {Path(output_prefix) / 'merged'}.")
-    _spare_threads()
+    _tune_process()
 
     from corpus_ops.dropin import merge as work
 
@@ -211,9 +212,11 @@ def _instead(flag: str, known: list[str]) -> str:
     return f"Use {' or '.join(near)}?" if near else "`corpus-ops preprocess --help` lists the flags."
 
 
-def _spare_threads() -> None:
+def _tune_process() -> None:
     # numpy would start a thread for each core, which spins and which no work here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and vocabularies make many objects and no garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
 
 
 def _counts(pair: "PairInfo") -> str:
