@@ -175,7 +175,7 @@ def _parse_change(change: str) -> _Draft:
     draft = _Draft(places={key[: n + 1]: place for n in range(len(key))}, folders=(Path.cwd(),))
     # Only what looks like YAML is parsed as such, so that globs and cron lines need no second quoting.
     structured = text[:1] in "[{\"'" or text in ("null", "~") or "meta" in key
-    value = _parse(text, place, key, draft.places) if structured else text
+    value: Any = _parse(text, place, key, draft.places) if structured else text
     for part in reversed(key):
         value = {part: value}
     draft.values = value
@@ -258,7 +258,8 @@ def _keys_at(key: Key) -> list[str] | None:
             return annotation
         return next(filter(None, map(model_in, get_args(annotation))), None)
 
-    model, parts = Recipe, list(key)
+    model: Any = Recipe
+    parts = list(key)
     while parts:
         name = parts.pop(0)
         model = model_in(model.model_fields[name].annotation) if name in model.model_fields else None

@@ -37,7 +37,8 @@ def make_app() -> typer.Typer:
 
 def main() -> None:
     # So that `kill` and a job scheduler's time limit clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         make_app()(prog_name="corpus-ops")
     except (CorpusError, OSError) as error:

@@ -110,7 +110,7 @@ class Graph:
     def reread(self, unit: Unit) -> Receipt | None:
         """The receipt as the store has it now: another run may have built the unit again."""
         job = self.job(unit)
-        found = job and records.load(self.store, records.receipt_path(job.stage, job.key), Receipt)
+        found = records.load(self.store, records.receipt_path(job.stage, job.key), Receipt) if job else None
         if found:
             self.remember(unit, found)
         return found

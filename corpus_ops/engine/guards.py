@@ -40,7 +40,7 @@ def checked_contents(graph: Graph) -> Contents:
     before, now = _load(graph.store, graph.plan.name), Contents(files={}, excluded={})
     for number, chunk in enumerate(graph.plan.chunks):
         receipt = None if chunk.skipped else graph.receipt(Unit("decompress", number))
-        now.files.setdefault(chunk.source, {})[chunk.file.path] = receipt and receipt.facts["sha256"]
+        now.files.setdefault(chunk.source, {})[chunk.file.path] = receipt.facts["sha256"] if receipt else None
         if not receipt:
             continue
         sha256, last_row = receipt.facts["sha256"], receipt.facts["last_row"]

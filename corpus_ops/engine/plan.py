@@ -87,7 +87,7 @@ def load_plan(store: Store, name: str, plan_id: str) -> Plan:
 
 def last_plan(store: Store, name: str) -> Plan | None:
     last = last_plan_id(store, name)
-    return last and find_plan(store, name, last.plan)
+    return find_plan(store, name, last.plan) if last else None
 
 
 def recipes_in_store(store: Store) -> list[str]:

@@ -46,7 +46,7 @@ def status_of(store: Store, name: str) -> Status | None:
         return None
     graph, latest = Graph(store, plan), latest_id(store, name)
     published = history(store, name).get(latest or "")
-    released = _released(published and find_plan(store, name, published.plan), plan)
+    released = _released(find_plan(store, name, published.plan) if published else None, plan)
     posted = activities(store, name)
     by_key = {record.key: record for record in posted if record.state != "waiting"}
     stages, active, retries = [], [], 0

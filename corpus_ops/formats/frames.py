@@ -37,6 +37,7 @@ def read_frames(file: IO[bytes], size: int) -> Iterator[bytes]:
         head = file.read(_LENGTH.size)
         length = _LENGTH.unpack(head)[0] if len(head) == _LENGTH.size else _LARGEST
         size -= _LENGTH.size + length
-        if size < 0 or len(body := file.read(length)) < length:
+        # In one expression, so that a huge frame is not also held as its body while the caller has it.
+        if size < 0 or len(frame := head + file.read(length)) < _LENGTH.size + length:
             raise DamagedError("a frame in the store is cut short")
-        yield head + body
+        yield frame

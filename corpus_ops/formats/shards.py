@@ -10,6 +10,7 @@ Columns:
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from corpus_ops.formats import frames
 from corpus_ops.formats.columns import row_sizes as lengths
 from corpus_ops.formats.columns import to_json
 
-Documents = pa.RecordBatch
+Documents: TypeAlias = pa.RecordBatch
 
 __all__ = ["Documents", "decode", "documents", "encode", "extras", "lengths", "row_sizes", "texts"]
 

@@ -27,7 +27,7 @@ def clean(params: CleanParams, work: Work) -> Outcome:
     from corpus_ops.text.normalize import fix_text, is_short, nfc
 
     listed = read_rows(work, "drop_list")
-    normalize = {"none": str, "nfc": nfc, "ftfy": fix_text}[params.normalize]
+    normalize = {"nfc": nfc, "ftfy": fix_text}.get(params.normalize, str)
     passes = load_filters(params.filters, params.name)
 
     def verdict(text: str, extra: bytes, row: int) -> str | None:

@@ -37,7 +37,7 @@ def map_documents(
             drops = in_row_order(dropped(taken_down, "excluded"), drops)
         return result, len(batch), drops
 
-    results = ordered_map(apply, _frames(work), workers=work.workers, budget=work.memory // 32, size=len)
+    results = ordered_map(apply, document_frames(work), workers=work.workers, budget=work.memory // 32, size=len)
     for result, read, drops in results:
         ledger.read += read
         ledger.drop(drops)
@@ -61,7 +61,7 @@ def without(batch: Documents, rows: NDArray[np.uint64]) -> tuple[Documents, Docu
     return batch.filter(~listed), batch.filter(listed)
 
 
-def _frames(work: Work) -> Iterator[bytes]:
+def document_frames(work: Work) -> Iterator[bytes]:
     done, total = 0, sum(file.size for file in work.inputs["docs"])
     for file in work.inputs["docs"]:
         with work.open(file) as stream:

@@ -129,7 +129,8 @@ def _sides(batch: Documents, params: ScatterParams) -> NDArray[np.intp]:
     draws = np.frombuffer(
         b"".join(hashlib.blake2b(salt + text, digest_size=8).digest() for text in texts), "<u8"
     )
-    return np.searchsorted(np.cumsum([share for _, share in params.holdout]), draws / 2.0**64, "right")
+    bounds = np.cumsum([share for _, share in params.holdout])
+    return np.asarray(np.searchsorted(bounds, draws / 2.0**64, "right"))
 
 
 def _hashes(origin: bytes, rows: Sequence[int], copy: int | str) -> NDArray[np.uint64]:

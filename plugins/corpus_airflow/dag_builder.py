@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import DAG, Asset, BaseOperator, Context, Param, TriggerRule, chain, task_group
-from airflow.utils.types import DagRunType
 
 from corpus_airflow.gate import ReceiptsSensor
 from corpus_airflow.notifier import failure_notifier
@@ -49,7 +48,7 @@ def user_recipe_names() -> list[str]:
 
 def new_dag(dag_id: str, schedule: str | None, **settings: Any) -> DAG:
     # Runs address chunks, not dates, so a backfill over dates would only repeat one run many times.
-    run_types = set(DagRunType) - {DagRunType.BACKFILL_JOB}
+    run_types: Any = ["manual", "scheduled", "operator_triggered", "asset_materialization"]
     return DAG(
         dag_id,
         schedule=schedule,

@@ -157,7 +157,8 @@ class LocalAirflow:
             for process in own:
                 with contextlib.suppress(psutil.Error):
                     if process.poll() is None:
-                        found += [root := psutil.Process(process.pid), *root.children(recursive=True)]
+                        service = psutil.Process(process.pid)
+                        found += [service, *service.children(recursive=True)]
             for member in set(found):
                 with contextlib.suppress(psutil.Error):
                     member.send_signal(number)

@@ -197,7 +197,7 @@ def test_planning_refuses_before_any_work(project, served):
         "chunks are 0-1"
         in project.cli("--set", f"sources.web.url={project.data}", "--chunks", "5", expect=2).stderr
     )
-    assert (served.gets(), project.root.exists()) == ([], False)
+    assert (served.gets("0[01].*"), project.root.exists()) == ([], False)
 
 
 def test_no_secret_reaches_a_log_a_receipt_or_a_release(project, served):

@@ -1,6 +1,6 @@
 """Sign: all that the other two stages need of a chunk's text, whatever the threshold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from hashlib import blake2b
 from itertools import pairwise
@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import PositiveInt
 
-from corpus_ops.formats import frames, shards
+from corpus_ops.formats import shards
 from corpus_ops.parallel import ordered_map
 from corpus_ops.stages.base import Counts, Outcome, Params, Stage, Work
 from corpus_ops.stages.dedup import records
 from corpus_ops.stages.dedup.records import DIGEST, SIGNATURE, ExcerptWriter, Records, RecordWriter
+from corpus_ops.stages.documents import document_frames
 from corpus_ops.text import minhash
 
 EXCERPT_CHARS = 240
@@ -35,7 +36,7 @@ def sign(params: SignParams, work: Work) -> Outcome:
         writers = RecordWriter(digests, DIGEST), RecordWriter(signatures, SIGNATURE), ExcerptWriter(excerpts)
         for signed in ordered_map(
             partial(_sign_frame, params),
-            _frames(work),
+            document_frames(work),
             workers=work.workers,
             budget=work.memory // 16,
             size=len,
@@ -47,16 +48,6 @@ def sign(params: SignParams, work: Work) -> Outcome:
         for writer in writers:
             writer.flush()
     return Outcome(counts=Counts(read=count, written=count))
-
-
-def _frames(work: Work) -> Iterator[bytes]:
-    done, total = 0, sum(file.size for file in work.inputs["docs"])
-    for file in work.inputs["docs"]:
-        with work.open(file) as opened:
-            for frame in frames.read_frames(opened, file.size):
-                done += len(frame)
-                yield frame
-                work.progress(done, total)
 
 
 def _sign_frame(params: SignParams, frame: bytes) -> tuple[Records, Records, list[str]]:
