@@ -25,9 +25,24 @@ def merge(inputs: Sequence[str], output_prefix: str, warn: Callable[[str], None]
         # A shell's `part*` names both files of each pair.
         if not (named and given.endswith(".idx") and f"{stem}.bin" in inputs):
             stems.append(stem)
+    _refuse_mixed_tokenizers(stems)
     pairs = [local_pair(stem) for stem in stems]
     with create_pairs([output_prefix]) as [(bin, idx)]:
         return merge_pairs(pairs, bin, idx, Path(output_prefix).parent)
+
+
+def _refuse_mixed_tokenizers(stems: Sequence[str]) -> None:
+    """A pair does not name its tokenizer, but one in a release lies beside it."""
+    seen: dict[bytes, str] = {}
+    for folder, stem in {Path(stem).parent: stem for stem in stems}.items():
+        if (folder / "manifest.json").is_file() and (file := folder / "tokenizer/tokenizer.json").is_file():
+            seen.setdefault(file.read_bytes(), stem)
+    if len(seen) > 1:
+        first, second, *_ = seen.values()
+        raise DataError(
+            f"{first} and {second} were made with different tokenizers, so their ids mean different things. "
+            "Build both with one tokenizer."
+        )
 
 
 def _identity(stem: str) -> Path:

@@ -32,6 +32,7 @@ from tests.support.corpus import (
     write_rows,
 )
 from tests.support.project import trained_on
+from tests.support.tokenizers import write_bpe
 from tests.support.troubles import troubled_rows, write_trouble
 
 
@@ -194,3 +195,15 @@ def test_a_stopped_run_leaves_no_process_and_its_download_resumes(project, serve
     until(lambda: not unit_processes(project.root), "the child to die")
     assert trained_on(project.run().release) == rows
     assert served.gets()[-1].headers["Range"] not in (None, "bytes=0-")
+
+
+def test_merge_refuses_releases_of_different_tokenizers(project):
+    texts = write_chunks(project.data, 1)
+    other = write_bpe(project.folder / "other", filler=5)
+    same, different = (
+        project.run(set=[f"preprocess.tokenizer={t}"]).release for t in (project.tokenizer, other)
+    )
+    merge = ["merge", "--output-prefix", project.folder / "all_text_document", "--input", same]
+    assert "different tokenizers" in cli(*merge, different, expect=1).stderr
+    cli(*merge, same)
+    assert trained_on(project.folder, "all") == texts[0] * 2

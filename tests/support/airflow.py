@@ -137,7 +137,8 @@ class Run:
     def wait_for(self, task_id, state):
         until(lambda: state in self.states(task_id), f"{task_id} to be {state}", pause=1)
 
-    def log(self, task_id, map_index=-1, attempt=1):
+    def log(self, task_id, map_index=-1, attempt=None):
+        attempt = attempt or next(t["try_number"] for t in self.tasks(task_id) if t["map_index"] == map_index)
         path = f"{self.path}/taskInstances/{task_id}/logs/{attempt}"
         found = self.client.call("GET", path, params={"map_index": map_index, "full_content": True})
         return "\n".join(str(line["event"]) for line in found["content"])
