@@ -18,7 +18,8 @@ x-settings: &settings
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
   AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
   AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
-  AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${POSTGRES_PASSWORD:?run make deploy}@postgres:5432/airflow
+  # With psycopg 3, Airflow 3.3.2 does not recognise a locked row, and a change of a pool can end the scheduler.
+  AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run make deploy}@postgres:5432/airflow
   AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD:?run make deploy}@redis:6379/0
   AIRFLOW__CORE__FERNET_KEY: ${FERNET_KEY:?run make deploy}
   AIRFLOW__API__SECRET_KEY: ${SESSION_SECRET:?run make deploy}

@@ -28,7 +28,9 @@ def offered() -> int:
 
 def resize(slots: int) -> None:
     with create_session() as session:
-        session.execute(update(Pool).where(Pool.pool == Pool.DEFAULT_POOL_NAME).values(slots=slots))
+        # Only a change locks the row, which costs the scheduler a turn.
+        outdated = (Pool.pool == Pool.DEFAULT_POOL_NAME) & (Pool.slots != slots)
+        session.execute(update(Pool).where(outdated).values(slots=slots))
 
 
 def main(sign_of_life: Path) -> None:

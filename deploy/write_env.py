@@ -15,7 +15,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 
 # Units share 80% of a worker's memory. What the other 20% must hold (docs/operating.md has the measurements):
 _CELERY_MIB = 400
-_SLOT_MIB = 350
+_SLOT_MIB = 200
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _DEFAULTS = {
     "AIRFLOW_PORT": "8080",
