@@ -1,6 +1,6 @@
 """What Airflow loads by entry point, in every one of its processes. So the page is imported on first use."""
 
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
@@ -20,16 +20,20 @@ def _icon(colour: str) -> str:
     )
 
 
+_APPS = [{"name": "Corpora", "app": _dashboard, "url_prefix": "/corpora"}]
+_VIEWS = [
+    {
+        "name": "Corpora",
+        "href": "corpora/",  # relative, so that it holds under any base URL
+        "destination": "nav",
+        "url_route": "corpora",
+        "icon": _icon("#7f93b8"),  # shows on the pale bar, and on the dark button of the open page
+        "icon_dark_mode": _icon("#d5dcec"),
+    }
+]
+
+
 class CorpusPlugin(AirflowPlugin):
     name = "corpus_ops"
-    fastapi_apps: ClassVar = [{"name": "Corpora", "app": _dashboard, "url_prefix": "/corpora"}]
-    external_views: ClassVar = [
-        {
-            "name": "Corpora",
-            "href": "corpora/",  # relative, so that it holds under any base URL
-            "destination": "nav",
-            "url_route": "corpora",
-            "icon": _icon("#3b4a68"),
-            "icon_dark_mode": _icon("#d5dcec"),
-        }
-    ]
+    fastapi_apps = _APPS
+    external_views = _VIEWS

@@ -1,9 +1,11 @@
 """One document's text out of a release's .jsonl.zst or Parquet files."""
 
-import io
 import json
 import re
+import sys
 from typing import IO
+
+import numpy as np
 
 from corpus_ops.engine.insight.files import damaged, opened
 from corpus_ops.engine.insight.tokens import locate
@@ -21,7 +23,7 @@ def exported_text(release: Release, split: str, document: int) -> tuple[str, str
     with opened(release, name) as file:
         if name.endswith(".parquet"):
             return name, _parquet_text(release, name, file, row, None) or ""
-        return name, json.loads(_line(release, name, file, row, -1))["text"]
+        return name, json.loads(_line(release, name, file, row, sys.maxsize))["text"]
 
 
 def exported_opening(release: Release, split: str, document: int, most: int) -> str | None:
@@ -44,16 +46,18 @@ def _place(release: Release, split: str, document: int) -> tuple[str, int]:
 def _line(release: Release, name: str, file: IO[bytes], row: int, limit: int) -> bytes:
     import zstandard
 
+    reader = zstandard.ZstdDecompressor().stream_reader(file, closefd=False)
     try:
-        stream = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, closefd=False), _BLOCK)  # type: ignore[type-var]
-        while row and (block := stream.peek()):
-            if (lines := block.count(b"\n")) < row:
-                stream.read(len(block))
-                row -= lines
-            else:
-                stream.read(len(block) - len(block.split(b"\n", row)[-1]))
-                row = 0
-        return stream.readline(limit)
+        block = b""
+        while row and (block := reader.read(_BLOCK)):
+            is_end = np.frombuffer(block, np.uint8) == ord("\n")
+            skipped = min(row, int(np.count_nonzero(is_end)))
+            if not (row := row - skipped):
+                block = block[np.flatnonzero(is_end)[skipped - 1] + 1 :]
+        parts = [block]
+        while b"\n" not in block and sum(map(len, parts)) < limit and (block := reader.read(_BLOCK)):
+            parts.append(block)
+        return b"".join(parts).partition(b"\n")[0][:limit]
     except zstandard.ZstdError:
         raise damaged(release, name) from None
 

@@ -45,6 +45,7 @@ def _environment(page: str) -> jinja2.Environment:
         "count_of": count_of,
         "share": _share,
         "short": _short,
+        "binary": _binary,
         "setting": _setting,
         "code": _code,
         "fenced": _fenced,
@@ -63,6 +64,12 @@ def _short(number: int) -> str:
         if number >= 999.5 * 1000 ** (power - 1):
             return f"{number / 1000**power:.3g}{suffix}"
     return str(number)
+
+
+def _binary(number: int) -> str:
+    """A power of two, as context lengths are written: 512, 1K, 2K."""
+    power = max(number.bit_length() - 1, 0) // 10
+    return f"{number >> 10 * power}{' KMGT'[power]}".strip()
 
 
 def _setting(value: object) -> str:

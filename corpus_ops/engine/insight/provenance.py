@@ -72,7 +72,7 @@ class Provenance:
             def record(number: int) -> tuple[int, int, int, int, float]:
                 return tuple(read_at(file, number * layout.itemsize, layout)[0].item())
 
-            at = bisect_left(range(count), origin, key=lambda number: record(number)[:2])
+            at = bisect_left(range(count), origin, key=lambda number: Origin(*record(number)[:2]))
             if at == count or (found := record(at))[:2] != origin:
                 return None
         return Origin(*found[2:4]), found[4]

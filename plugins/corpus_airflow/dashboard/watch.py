@@ -71,7 +71,8 @@ class Watch:
             "pace": pace and pace._asdict(),
             "notes": _notes(graph, active),
             "failed": sum(record.state == "failed" for record in active.values()),
-            "memory_retries": sum(one.memory_retries for one in (*retried, *active.values())),
+            "memory_retries": sum(receipt.memory_retries for receipt in retried)
+            + sum(record.memory_retries for record in active.values()),
             "fewest_workers": min((receipt.workers for receipt in retried), default=None),
             "waiting_runs": sum(record.state == "waiting" and record.plan == last.plan for record in posted),
             "missing": show_ranges(Needs(graph, None, False, "").missing(phases(graph.plan.recipe)[0])),
@@ -89,7 +90,7 @@ class Watch:
         return self.graph
 
     def _begin(self, plan: Plan | None) -> None:
-        self.graph, self._seen = plan and Graph(self._store, plan), {}
+        self.graph, self._seen = Graph(self._store, plan) if plan else None, {}
 
     def _catch_up(self, graph: Graph, stage: str, now: float) -> bool:
         """Read the stage's new and replaced receipts. False if one has gone, which a graph cannot forget."""

@@ -11,6 +11,7 @@ const laterGrids = new Map();
 const selections = new Map();
 let recipe, chunks, stages, selection, anchor, cursor, drag;
 let isRangeValid = true;
+let isByKeys = true;
 
 export function showChunks(shown, picture, files) {
   const all = picture.stages;
@@ -32,13 +33,12 @@ export function showChunks(shown, picture, files) {
 
 function showLater(later) {
   const kinds = [...new Set(later.map(({ unit }) => unit))];
-  for (const kind of kinds) if (!laterGrids.has(kind)) laterGrids.set(kind, new Grid(el("div")));
+  for (const kind of kinds) if (!laterGrids.has(kind)) laterGrids.set(kind, new Grid(el("div", { className: "grid" }), 22));
   draw(byId("later"), kinds, () => kinds.map((kind) => laterGrids.get(kind).element));
   for (const kind of kinds) {
     const own = later.filter(({ unit }) => unit === kind);
     const other = laterGrids.get(kind);
     // Until earlier stages have settled how many units there are, one cell stands for them.
-    other.element.className = "grid later";
     other.show(own.map((stage) => ({ ...stage, states: stage.states || "m" })));
     if (!own[0].states) other.counts.forEach((count) => (count.textContent = "waits"));
     other.element.onpointermove = (event) => {
@@ -70,7 +70,7 @@ function select(numbers, isTyped = false) {
 const having = (letters) => [...chunks.keys()].filter((n) => stages.some((s) => letters.includes(s.states[n])));
 
 function showSelection() {
-  grid.mark(selection, cursor);
+  grid.mark(selection, isByKeys ? (cursor ?? 0) : null);
   const force = byId("force").checked;
   const unfinished = having("rfsm");
   const bytes = [...selection].reduce((sum, n) => sum + chunks[n][1], 0);
@@ -103,6 +103,7 @@ function reach(n) {
 
 grid.element.onpointerdown = (event) => {
   const n = grid.numberAt(event);
+  isByKeys = false;
   if (n !== null && event.button === 0) begin(n, event.shiftKey);
 };
 grid.element.onpointermove = (event) => {
@@ -113,13 +114,15 @@ grid.element.onpointermove = (event) => {
 };
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (drag = null));
 
+grid.element.onblur = () => (isByKeys = true);
 grid.element.onkeydown = (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -grid.across, ArrowDown: grid.across, " ": 0 }[event.key];
   if (event.key === "Escape") select([]);
   if (step === undefined) return;
   event.preventDefault();
-  const from = cursor;
-  cursor = from === null ? 0 : Math.max(0, Math.min(chunks.length - 1, from + step));
+  isByKeys = true;
+  const from = cursor ?? 0;
+  cursor = Math.max(0, Math.min(chunks.length - 1, from + step));
   if (step && event.shiftKey) anchor = from;
   if (!step || event.shiftKey) begin(cursor, event.shiftKey);
   drag = null;

@@ -7,15 +7,16 @@ export const STATES = { d: "done", r: "running", f: "failed", s: "stale", m: "mi
 const MARGINS = 190; // pixels, for a stage's name and its count
 
 export class Grid {
-  constructor(element) {
+  constructor(element, widest = 26) {
     this.element = element;
+    this.pitches = [widest, 22, 18];
     this.columns = [];
   }
 
   show(stages) {
     const count = stages[0].states.length;
     const room = this.element.closest("main").clientWidth - 48 - MARGINS;
-    const pitch = [26, 22, 18].find((width) => count * width <= room) ?? (count <= 300 ? 18 : 13);
+    const pitch = this.pitches.find((width) => count * width <= room) ?? (count <= 300 ? 18 : 13);
     this.across = count * pitch <= room ? count : Math.max(10, Math.floor(room / pitch / 10) * 10);
     const shape = JSON.stringify([stages.map(({ stage }) => stage), count, pitch, this.across]);
     if (shape !== this.shape) this.#lay(stages, count, pitch);
