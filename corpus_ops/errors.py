@@ -1,7 +1,7 @@
 """The expected failures. Each message is complete: it names the file, the place and the fix.
 
 The class decides what happens next (see `engine.retry`): running out of memory is tried again with
-fewer workers, a network fault is tried again later, and everything else fails at once.
+fewer workers, a fault that may pass is tried again later, and everything else fails at once.
 """
 
 import errno
@@ -25,8 +25,12 @@ class DataError(CorpusError):
     """A user's file cannot be used as it is."""
 
 
-class NetworkError(CorpusError):
-    """A fault that may pass: a dropped connection, a stall, a busy server."""
+class PassingError(CorpusError):
+    """A fault that may pass, such as a service being restarted under a running unit."""
+
+
+class NetworkError(PassingError):
+    """A dropped connection, a stall, a busy server."""
 
 
 class OutOfMemoryError(CorpusError):

@@ -23,7 +23,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
 
-from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError
+from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError, PassingError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -221,6 +221,8 @@ def death(code: int, who: str = "a worker") -> CorpusError:
         return KilledError(f"{who} was killed by signal 9, most likely for lack of memory")
     if code == -signal.SIGABRT:
         return OutOfMemoryError(f"{who} aborted, which is how native code ends when an allocation fails")
+    if code in (-signal.SIGTERM, -signal.SIGHUP):
+        return PassingError(f"{who} was stopped from outside, by signal {-code}")
     if code == _EXIT_NO_MEMORY:
         return OutOfMemoryError(f"{who} ran out of memory")
     how = f"by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"

@@ -12,7 +12,7 @@ from corpus_ops.engine.digests import Digesting, checked, vanishing
 from corpus_ops.engine.graph import Job
 from corpus_ops.engine.records import unit_folder
 from corpus_ops.engine.store import Store
-from corpus_ops.errors import DamagedError, DataError, NetworkError
+from corpus_ops.errors import DamagedError, DataError, PassingError
 from corpus_ops.stages.base import File
 
 
@@ -70,7 +70,7 @@ class Attempt:
             size = path.stat().st_size
             self._store.adopt(path, f"{self._folder}/{name}")
         except FileNotFoundError:
-            raise NetworkError("another run took the finished download first") from None
+            raise PassingError("another run took the finished download first") from None
         self._add(name, size, sha256)
 
     def progress(self, done: int, total: int) -> None:

@@ -15,7 +15,7 @@ from corpus_ops.engine.observer import Observer
 from corpus_ops.engine.records import Receipt
 from corpus_ops.engine.retry import Tries
 from corpus_ops.engine.supervisor import Supervisor
-from corpus_ops.errors import CorpusError, DamagedError, NetworkError, OutOfMemoryError, explain
+from corpus_ops.errors import CorpusError, DamagedError, OutOfMemoryError, PassingError, explain
 from corpus_ops.stages.base import File
 
 # A file that is damaged again and again points at the disk, and rebuilding it for ever would hide that.
@@ -152,7 +152,7 @@ class Builder:
             failure = explain(error)
             if not isinstance(failure, DamagedError):
                 record.state = (
-                    "retrying" if isinstance(failure, OutOfMemoryError | NetworkError) else "failed"
+                    "retrying" if isinstance(failure, OutOfMemoryError | PassingError) else "failed"
                 )
                 record.message, record.updated = str(failure), time.time()
                 activity.post(store, plan.name, job.key, record)

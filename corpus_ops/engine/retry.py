@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from corpus_ops.errors import CorpusError, KilledError, NetworkError, OutOfMemoryError
+from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError, PassingError
 
-_NETWORK_RETRIES = 5
+_PASSING_RETRIES = 5
 # Signal 9 also comes from operators and reboots, so at one worker it is not yet taken as final.
 _KILLS_AT_ONE_WORKER = 2
 _HALVINGS = 10  # from 1,024 workers, the most that a recipe takes
-MOST_RETRIES = _NETWORK_RETRIES + _KILLS_AT_ONE_WORKER + _HALVINGS
+MOST_RETRIES = _PASSING_RETRIES + _KILLS_AT_ONE_WORKER + _HALVINGS
 
 
 class Tries(BaseModel):
@@ -19,7 +19,7 @@ class Tries(BaseModel):
     workers: int
     memory: int
     memory_retries: int = 0
-    network_retries: int = 0
+    passing_retries: int = 0
     kills_at_one_worker: int = 0
 
 
@@ -49,7 +49,7 @@ def next_try(error: CorpusError, tries: Tries) -> Retry:
             f"{error}. Out of memory with 1 worker, the fewest there can be. Raise resources.memory "
             "(--memory, or memory in the trigger form), or run fewer units at once with CORPUS_OPS_SLOTS."
         )
-    if isinstance(error, NetworkError) and tries.network_retries < _NETWORK_RETRIES:
-        delay = 2 * 3**tries.network_retries
-        return again(delay, f"Trying again in {delay} s", network_retries=tries.network_retries + 1)
+    if isinstance(error, PassingError) and tries.passing_retries < _PASSING_RETRIES:
+        delay = 2 * 3**tries.passing_retries
+        return again(delay, f"Trying again in {delay} s", passing_retries=tries.passing_retries + 1)
     raise error
