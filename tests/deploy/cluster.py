@@ -75,7 +75,7 @@ class Cluster:
         """A slow machine is given more time for as long as new tasks start."""
         seen, deadline = None, None
         while not (result := condition()):
-            if (tasks := set(self.folder.glob("volumes/logs/dag_id=*/**/attempt=*.log"))) != seen:
+            if (tasks := self._task_logs()) != seen:
                 seen, deadline = tasks, time.monotonic() + _PATIENCE
             for container in self.containers.values():
                 ended = container.process.poll()
@@ -120,8 +120,15 @@ class Cluster:
         return found
 
     def logs(self):
-        tails = ((path.stem, path.read_text(errors="replace")[-4000:]) for path in self.folder.glob("*.log"))
-        return "\n".join(f"----- {name}\n{tail}" for name, tail in sorted(tails))
+        """The end of each service's log, and of each task's that has an error."""
+        tasks = (path for path in self._task_logs() if b'"level":"error"' in path.read_bytes())
+        return "\n".join(
+            f"----- {path.relative_to(self.folder)}\n{path.read_text(errors='replace')[-4000:]}"
+            for path in sorted([*self.folder.glob("*.log"), *tasks])
+        )
+
+    def _task_logs(self):
+        return set(self.folder.glob("volumes/logs/dag_id=*/**/attempt=*.log"))
 
 
 class Container:
