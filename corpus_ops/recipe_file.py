@@ -21,6 +21,8 @@ from corpus_ops.recipe import Recipe, SettingError, check_name
 
 BUILT_IN = Path(__file__).parent / "recipes"
 _SUFFIXES = (".yaml", ".yml")
+# Text copied from a web page has no-break spaces in its indents and after its colons.
+_NO_BREAK = re.compile(r"(?<![^\s:-])\xa0")
 _STAGES = ("clean", "dedup", "shuffle", "export", "preprocess")
 
 Key = tuple[str, ...]
@@ -48,7 +50,7 @@ def recipes_in(folder: Path) -> dict[str, Path]:
 def user_recipes() -> dict[str, Path]:
     folder = os.environ.get("CORPUS_OPS_RECIPES")
     try:
-        return recipes_in(Path(folder).expanduser().absolute()) if folder else {}
+        return recipes_in(_expanded(folder).absolute()) if folder else {}
     except OSError as error:
         raise RecipeError(
             f"CORPUS_OPS_RECIPES is {folder}: {error.strerror}. Point it at a folder."
@@ -63,7 +65,7 @@ def find_recipe(reference: str | os.PathLike[str]) -> Path:
     known = known_recipes()
     if isinstance(reference, str) and reference in known:
         return known[reference]
-    path = Path(reference).expanduser().absolute()
+    path = _expanded(reference).absolute()
     if not path.is_file():
         raise RecipeError(
             f"no recipe {str(reference)!r}. Give a YAML file's path, or one of: {', '.join(known)}."
@@ -90,6 +92,11 @@ def load_recipe(
         raise RecipeError("\n".join(_explain(fault, draft, path) for fault in faults[:5])) from None
 
 
+def _expanded(path: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises for "~data", which is more likely a typo, and is then reported as missing.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _read(path: Path, children: tuple[Path, ...]) -> _Draft:
     own = _Draft(folders=(path.parent,))
     values = _parse(_decode(path), str(path), (), own.places)
@@ -113,7 +120,7 @@ def _read(path: Path, children: tuple[Path, ...]) -> _Draft:
 def _find_base(reference: str, path: Path, place: str) -> Path:
     # A replacement for a built-in extends the built-in, not itself.
     known = recipes_in(BUILT_IN) if reference == path.stem else known_recipes()
-    base = known.get(reference, path.parent / Path(reference).expanduser())
+    base = known.get(reference, path.parent / _expanded(reference))
     if not base.is_file():
         raise RecipeError(
             f"{place}: no recipe {reference!r} to extend. Give a file, or one of: {', '.join(known)}."
@@ -156,7 +163,7 @@ def _parse(text: str, file: str, key: Key, places: dict[Key, str]) -> Any:
 
     try:
         # Editors leave tabs at the ends of lines, where YAML refuses them though they mean nothing.
-        loader = yaml.SafeLoader(re.sub(r"[ \t]+(?=\r?$)", "", text, flags=re.MULTILINE))
+        loader = yaml.SafeLoader(re.sub(r"[ \t]+(?=\r?$)", "", _NO_BREAK.sub(" ", text), flags=re.MULTILINE))
         root = loader.get_single_node()
         return convert(root, key) if root else None
     except yaml.MarkedYAMLError as error:
@@ -236,7 +243,7 @@ def _anchor(values: dict[str, Any], folder: Path) -> None:
             return [absolute(item) for item in value]
         if not isinstance(value, str) or not value or "://" in value:
             return value
-        return os.path.normpath(folder / Path(value).expanduser())
+        return os.path.normpath(folder / _expanded(value))
 
     for source in _mappings(values.get("sources")).values():
         source.update(

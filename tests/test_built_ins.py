@@ -75,7 +75,12 @@ def test_slimpajama_and_what_a_refresh_rebuilds(project, served):
     built = project.run().built
     assert (built["sign"], built["resolve"], built.get("download")) == (1, 1, None)
     again = project.run(set=["preprocess.prepend_bos=true"]).built
-    assert again == {**dict.fromkeys(("decompress", "clean", "scatter"), 8), "gather": 3, "preprocess": 3, "merge": 3}
+    assert again == {
+        **dict.fromkeys(("decompress", "clean", "scatter"), 8),
+        "gather": 3,
+        "preprocess": 3,
+        "merge": 3,
+    }
     assert "sign" not in project.run(set=["dedup.threshold=0.9"]).built
 
 

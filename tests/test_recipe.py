@@ -38,9 +38,10 @@ def test_the_six_built_ins_load_and_refresh_monthly():
         WHOLE.encode("utf-16"),
         WHOLE.replace("\n", "\r\n").encode(),
         WHOLE.replace("\n", " \t\n").encode(),
+        WHOLE.replace("  ", "\xa0\xa0").replace(": ", ":\xa0").encode(),
         f"---\n{WHOLE}description:\nschedule:".encode(),
     ],
-    ids=["bom", "utf-16", "crlf", "trailing-tabs", "empty-keys"],
+    ids=["bom", "utf-16", "crlf", "trailing-tabs", "no-break-spaces", "empty-keys"],
 )
 def test_however_it_was_saved(load, saved):
     assert load(saved) == load(WHOLE)

@@ -20,6 +20,7 @@ from corpus_ops.stages.base import File
 
 # A file that is damaged again and again points at the disk, and rebuilding it for ever would hide that.
 _MOST_REPAIRS = 4
+_MOST_CHECKED = 128
 
 
 class Builder:
@@ -29,7 +30,7 @@ class Builder:
         self.graph, self.store, self._run, self._observer = graph, graph.store, run, observer
         self.built: Counter[str] = Counter()
         self._supervisors: dict[int, Supervisor] = {}
-        self._locks: dict[Unit, threading.RLock] = {}
+        self._locks: dict[str, threading.RLock] = {}
         self._counting = threading.Lock()
 
     def title(self, unit: Unit) -> str:
@@ -40,13 +41,14 @@ class Builder:
         repairs: Counter[str] = Counter()
         while True:
             job = self._job(unit, tries)
-            lost = [file for file in job.files if not is_present(self.store, file)]
+            # Thousands of piles cannot each ask after thousands of files, so they find out by reading.
+            lost = self._absent(job) if len(job.files) <= _MOST_CHECKED else []
             if not lost:
                 try:
                     return self._attempt(unit, job, tries)
                 except DamagedError as error:
-                    lost = list(islice((f for f in error.suspects if not is_intact(self.store, f)), 1))
-                    if not lost:
+                    damaged = (file for file in error.suspects if not is_intact(self.store, file))
+                    if not (lost := self._absent(job) or list(islice(damaged, 1))):
                         raise
                     self._observer.warn(
                         f"{self.store.root}/{lost[0].location} is damaged or gone; rebuilding it"
@@ -66,7 +68,7 @@ class Builder:
                 raise CorpusError(
                     f"{self.store.root}/{file.location} is damaged or gone. Start a new run to restore it."
                 )
-            with self._locks.setdefault(unit, threading.RLock()):
+            with self._locks.setdefault(file.location.rsplit("/", 2)[0], threading.RLock()):
                 receipt = self.graph.reread(unit)
                 if not receipt or file in receipt.files.values():
                     self.build(unit, tries)
@@ -78,6 +80,9 @@ class Builder:
     def close(self) -> None:
         while self._supervisors:
             self._supervisors.popitem()[1].close()
+
+    def _absent(self, job: Job) -> list[File]:
+        return [file for file in job.files if not is_present(self.store, file)]
 
     def _job(self, unit: Unit, tries: Tries) -> Job:
         """The unit's job, after building whatever it reads that has no receipt."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from corpus_ops import machine
 from corpus_ops.engine import disk
+from corpus_ops.engine.digests import is_present
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.phases import is_evicted, phases
@@ -30,10 +31,13 @@ _RENAMED = {
 }
 
 
+# By reason, the units' numbers; None where they are not known until earlier stages have run.
+Reasons = dict[str, list[int] | None]
+
+
 @dataclass(frozen=True)
 class Forecast:
-    # By stage and reason, the units' numbers; None where they are not known until earlier stages have run.
-    builds: dict[str, dict[str, list[int] | None]]
+    builds: dict[str, Reasons]
     download: int
     disk: int
 
@@ -41,12 +45,9 @@ class Forecast:
     def summary(self) -> str:
         if not self.builds:
             return "nothing to build"
-        first = next(iter(self.builds.values()))
-        chunks = {
-            number for reasons in self.builds.values() for ns in reasons.values() for number in ns or ()
-        }
-        todo = f"{len(chunks):,} to build" if any(first.values()) else "later stages to build"
-        return todo + (f", {show_size(self.download)} to download" if self.download else "")
+        counts = {stage: len(_numbers(reasons)) for stage, reasons in self.builds.items()}
+        todo = ", ".join(f"{stage} {count:,}" if count else stage for stage, count in counts.items())
+        return f"to build: {todo}" + (f"; {show_size(self.download)} to download" if self.download else "")
 
 
 def forecast(needs: Needs) -> Forecast:
@@ -58,7 +59,7 @@ def forecast(needs: Needs) -> Forecast:
     if needs.chosen is not None and set(needs.missing(first)) - needs.chosen:
         stages = list(first.stages)
 
-    builds: dict[str, dict[str, list[int] | None]] = {}
+    builds: dict[str, Reasons] = {}
     for stage in stages:
         units, reasons = graph.units(stage), defaultdict(list)
         for unit in units or ():
@@ -68,21 +69,53 @@ def forecast(needs: Needs) -> Forecast:
         if reasons or units is None:
             builds[stage] = dict(reasons) or {_INPUT if earlier.graph else "not built yet": None}
 
-    def numbers(stage: str) -> list[int]:
-        return [number for found in builds.get(stage, {}).values() for number in found or ()]
+    _add_evicted(graph, builds)
+    builds = {stage: builds[stage] for stage in stages if stage in builds}
+    sizes = {stage: _sizes(graph, stage, _numbers(builds[stage])) for stage in builds}
+    return Forecast(builds, int(sum(sizes.get("download", ()))), int(_peak(graph, sizes)))
 
-    download = sum(graph.plan.chunks[number].file.size or 0 for number in numbers("download"))
-    text = {number: disk.text_size(graph, number) for number in wiring.read}
-    sizes = {
-        stage: [float(graph.plan.chunks[n].file.size or 0) for n in numbers(stage)]
-        if stage == "download"
-        else [
-            disk.output_size(graph, stage, text[n])
-            for n in (numbers(stage) if wiring.unit_of(stage) == "chunk" else text)
-        ]
-        for stage in builds
-    }
-    return Forecast(builds, download, int(_peak(graph, sizes)))
+
+def _numbers(reasons: Reasons) -> list[int]:
+    return [number for found in reasons.values() for number in found or ()]
+
+
+def _add_evicted(graph: Graph, builds: dict[str, Reasons]) -> None:
+    """What is listed will ask for its inputs, and those for theirs, once its key is known."""
+    wiring = graph.wiring
+    listed = {stage: set(_numbers(reasons)) for stage, reasons in builds.items()}
+    for stage in reversed(wiring.stages):
+        for unit in graph.units(stage) or ():
+            own = (reader.number in listed.get(reader.stage, ()) for reader in graph.followers(unit))
+            if unit.number in listed.get(stage, ()) or not (
+                wiring.read_whole_by(stage) in builds or any(own)
+            ):
+                continue
+            if not all(is_present(graph.store, file) for file in graph.bulky(unit)):
+                listed.setdefault(stage, set()).add(unit.number)
+                reasons = builds.setdefault(stage, {})
+                reasons[_EVICTED] = [*(reasons.get(_EVICTED) or ()), unit.number]
+
+
+def _sizes(graph: Graph, stage: str, numbers: list[int]) -> list[float]:
+    """What the stage will write, for each chunk."""
+    wiring, recipe = graph.wiring, graph.plan.recipe
+    if stage == "download":
+        return [graph.plan.chunks[number].file.size or 0 for number in numbers]
+
+    def text(number: int) -> float:
+        size = disk.text_size(graph, number)
+        if stage in ("decompress", "clean", "sign"):
+            return size
+        if recipe.shuffle and (receipt := graph.receipt(Unit("scatter", number))):
+            return float(sum(receipt.facts["bytes"].values()))
+        # Until they are known, dedup's losses are taken to be heavy, so that the estimate errs low.
+        return size * recipe.sources[graph.plan.chunks[number].source].weight * (0.5 if recipe.dedup else 1)
+
+    if wiring.unit_of(stage) == "chunk":
+        return [disk.output_size(graph, stage, text(number)) for number in numbers]
+    units = graph.units(stage)
+    share = len(numbers) / len(units) if units else 1
+    return [disk.output_size(graph, stage, text(number) * share) for number in wiring.read]
 
 
 def _peak(graph: Graph, sizes: dict[str, list[float]]) -> float:

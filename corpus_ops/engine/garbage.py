@@ -63,7 +63,12 @@ def find_garbage(store: Store, keep_releases: int | None, grace: float) -> Garba
     listed |= {name: list(store.walk(name)) for name in names}
     wanted, items = _Wanted(), list[Item]()
     for name in recipes_in_store(store):
-        plans = _mark(store, name, wanted)
+        saved = [
+            e.path
+            for e in listed.get(name, [])
+            if e.path.startswith(f"{name}/plans/") and e.modified >= cutoff
+        ]
+        plans = _mark(store, name, {Path(path).stem for path in saved}, wanted)
         items += _of_recipe(store, name, listed.get(name, []), plans, keep_releases, cutoff, wanted)
 
     receipts = {entry.path.rpartition("/")[2].removesuffix(".json"): entry for entry in listed["receipts"]}
@@ -114,7 +119,7 @@ def remove_garbage(store: Store, garbage: Garbage) -> None:
             item.local.unlink(missing_ok=True)
 
 
-def _mark(store: Store, name: str, wanted: _Wanted) -> set[str]:
+def _mark(store: Store, name: str, recent: set[str], wanted: _Wanted) -> set[str]:
     """Note what a recipe's current plans need. Returns their ids."""
     last, live = (
         last_plan_id(store, name),
@@ -128,6 +133,8 @@ def _mark(store: Store, name: str, wanted: _Wanted) -> set[str]:
         )
     wanted.running |= {record.key for record in live}
     ids = {last.plan, *(record.plan for record in live)}
+    # A recent plan that has not been published may belong to a run that is between two tasks.
+    ids |= recent - {record.plan for record in history(store, name).values()}
     graph = Graph(store, plan)
     # Until a plan is built to its end, its later keys are unknown, and may turn out to be the last release's.
     if not graph.is_complete("provenance"):

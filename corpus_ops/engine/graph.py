@@ -14,6 +14,7 @@ from corpus_ops.engine.plan import Plan
 from corpus_ops.engine.records import Receipt
 from corpus_ops.engine.store import Store
 from corpus_ops.engine.wiring import STAGES, Wiring
+from corpus_ops.errors import CorpusError
 from corpus_ops.stages.base import File, Params
 
 
@@ -40,7 +41,9 @@ class Job:
 class Graph:
     def __init__(self, store: Store, plan: Plan) -> None:
         self.store, self.plan = store, plan
-        self._receipts: dict[Unit, Receipt] = {}
+        self._receipts: dict[
+            str, Receipt
+        ] = {}  # by key: two files with equal content share their later units
         self._makers: dict[str, Unit] = {}
         self._forget_keys()
 
@@ -102,10 +105,13 @@ class Graph:
 
     def receipt(self, unit: Unit) -> Receipt | None:
         job = self.job(unit)
-        if job is None:
-            return None
-        known = self._receipts.get(unit)
-        return known if known and known.key == job.key else self.reread(unit)
+        return (self._receipts.get(job.key) or self.reread(unit)) if job else None
+
+    def require(self, stage: str, number: int) -> Receipt:
+        """The receipt of a unit that earlier steps have built."""
+        if receipt := self.receipt(Unit(stage, number)):
+            return receipt
+        raise CorpusError(f"a receipt of {stage} has vanished from {self.store.root}. Start a new run.")
 
     def reread(self, unit: Unit) -> Receipt | None:
         """The receipt as the store has it now: another run may have built the unit again."""
@@ -116,8 +122,8 @@ class Graph:
         return found
 
     def remember(self, unit: Unit, receipt: Receipt) -> None:
-        old = self._receipts.get(unit)
-        self._receipts[unit] = receipt
+        old = self._receipts.get(receipt.key)
+        self._receipts[receipt.key] = receipt
         self._makers[records.unit_folder(receipt.stage, receipt.key)] = unit
         if old and old.attempt != receipt.attempt:
             if [f.sha256 for f in old.files.values()] != [f.sha256 for f in receipt.files.values()]:
@@ -141,7 +147,7 @@ class Graph:
         self._jobs: dict[Unit, Job] = {}
         self._units: dict[str, list[Unit]] = {}
         self._complete: set[str] = set()
-        self.wiring = Wiring(self.plan, lambda stage, number: self._receipts[Unit(stage, number)])
+        self.wiring = Wiring(self.plan, self.require)
 
 
 def _brief(value: Any) -> Any:

@@ -6,8 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from corpus_ops.engine import records
-from corpus_ops.engine.graph import Graph, Unit
-from corpus_ops.engine.records import Receipt
+from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.release import Manifest, release_id
 from corpus_ops.errors import CorpusError
 from corpus_ops.recipe import Recipe
@@ -20,7 +19,7 @@ _LIBRARIES = ("corpus-ops", "ftfy", "numpy", "pyarrow", "tokenizers", "zstandard
 
 def describe(graph: Graph) -> tuple[Manifest, dict[str, File]]:
     plan = graph.plan
-    audit = _receipt(graph, "provenance", 0)
+    audit = graph.require("provenance", 0)
     files = {f"provenance/{name}": file for name, file in audit.files.items()}
     files |= {f"tokenizer/{file.name}": file for role, file in plan.assets.items() if role != "punkt"}
     splits = {split: _split(graph, split, files) for split in plan.recipe.splits}
@@ -62,12 +61,6 @@ def public_recipe(recipe: Recipe) -> dict[str, Any]:
     return content
 
 
-def _receipt(graph: Graph, stage: str, number: int) -> Receipt:
-    receipt = graph.receipt(Unit(stage, number))
-    assert receipt, "a release is described only when its graph is complete"
-    return receipt
-
-
 def _split(graph: Graph, split: str, files: dict[str, File]) -> dict[str, Any]:
     """The split's entry in the manifest. Its files are added to `files`."""
     recipe, parts = graph.plan.recipe, graph.wiring.parts(split)
@@ -78,7 +71,7 @@ def _split(graph: Graph, split: str, files: dict[str, File]) -> dict[str, Any]:
         tokens = [receipt.facts["tokens"] for receipt in parts.values()]
         if recipe.merge and parts:
             pairs, tokens = (
-                {f"{split}_{kind}": _receipt(graph, "merge", recipe.splits.index(split))},
+                {f"{split}_{kind}": graph.require("merge", recipe.splits.index(split))},
                 [sum(tokens)],
             )
         else:
@@ -123,7 +116,7 @@ def _pins(graph: Graph, source: str) -> dict[str, Any]:
     plan, files = graph.plan, []
     for number, chunk in enumerate(plan.chunks):
         if chunk.source == source and not chunk.skipped:
-            receipt = _receipt(graph, "decompress", number)
+            receipt = graph.require("decompress", number)
             file = {
                 "path": chunk.file.path,
                 "url": chunk.file.identity,
@@ -141,8 +134,8 @@ def _datasets(graph: Graph) -> dict[str, dict[str, int]]:
     for number, chunk in enumerate(graph.plan.chunks):
         if chunk.p3 and not chunk.skipped:
             if graph.plan.recipe.shuffle:
-                rows = _receipt(graph, "scatter", number).facts["documents"]
+                rows = graph.require("scatter", number).facts["documents"]
             else:
-                rows = {chunk.split: _receipt(graph, graph.wiring.final, number).counts.written}
+                rows = {chunk.split: graph.require(graph.wiring.final, number).counts.written}
             found.setdefault(chunk.p3[1], Counter()).update(rows)
     return {dataset: dict(rows) for dataset, rows in sorted(found.items())}

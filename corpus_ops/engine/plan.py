@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from corpus_ops.engine import records
+from corpus_ops.engine.phases import phases
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import CorpusError
 from corpus_ops.recipe import Recipe
@@ -53,7 +54,7 @@ class Plan(records.Record):
             },
         )
         pins = [(chunk.file.identity, chunk.file.path, chunk.file.pin) for chunk in self.chunks]
-        return records.digest([content, pins])[:16]
+        return records.digest([content, pins, self.recipe.splits, [p.name for p in phases(self.recipe)]])[:16]
 
 
 class LastPlan(records.Record):

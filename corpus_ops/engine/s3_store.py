@@ -16,7 +16,7 @@ from typing import IO, Any
 from corpus_ops.engine.store import Entry
 from corpus_ops.errors import CorpusError, NetworkError, RecipeError
 
-_READ_AHEAD = 4 << 20
+_FIRST_READ, _LARGEST_READ = 1 << 18, 8 << 20
 _FIRST_PART = 8 << 20
 _PARTS_PER_DOUBLING = 600  # S3 takes 10,000 parts, so they grow: 5 GB in the first size, 5 TB in the tenth
 
@@ -48,13 +48,8 @@ class S3Store:
 
     @contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:
-        with self._faults(path):
-            if (size := self.size(path)) is None:
-                raise FileNotFoundError(path)
-            with self._fs.open(
-                self._at(path), block_size=_READ_AHEAD, cache_type="readahead", size=size
-            ) as file:
-                yield file
+        with self._faults(path), io.BufferedReader(_Download(self._fs, self._at(path))) as file:
+            yield file
 
     @contextmanager
     def create(self, path: str) -> Iterator[IO[bytes]]:
@@ -72,14 +67,14 @@ class S3Store:
         copy = scratch / hashlib.sha256(path.encode()).hexdigest()[:16]
         try:
             with self.open(path) as source, copy.open("wb") as target:
-                shutil.copyfileobj(source, target, _READ_AHEAD)
+                shutil.copyfileobj(source, target, _LARGEST_READ)
             yield copy
         finally:
             copy.unlink(missing_ok=True)
 
     def adopt(self, source: Path, path: str) -> None:
         with source.open("rb") as file, self.create(path) as target:
-            shutil.copyfileobj(file, target, _READ_AHEAD)
+            shutil.copyfileobj(file, target, _LARGEST_READ)
         source.unlink(missing_ok=True)
 
     def link(self, source: str, path: str) -> None:
@@ -143,8 +138,7 @@ class S3Store:
         except (boto.BotoCoreError, aiohttp.ClientError) as error:
             raise NetworkError(f"{place}: {error}. Check AWS_ENDPOINT_URL and the network.") from None
         except OSError as error:
-            # s3fs turns the server's refusals into OSErrors. Any other comes from this machine.
-            answer = getattr(error.__cause__, "response", None) or {}
+            answer = _answer(error)
             code = answer.get("Error", {}).get("Code")
             if code == "NoSuchBucket":
                 raise RecipeError(
@@ -157,6 +151,49 @@ class S3Store:
             raise CorpusError(
                 f"{place}: the server answered {code}. Check the keys and the bucket's policy."
             ) from None
+
+
+class _Download(io.RawIOBase):
+    """Reads ahead more the longer it is read straight on, so that it suits both merge and gather."""
+
+    def __init__(self, fs: Any, path: str) -> None:
+        self._fs, self._path = fs, path
+        self._position, self._ahead = 0, _FIRST_READ
+        self._held, self._ended = memoryview(b""), False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        offset += self._fs.size(self._path) if whence == os.SEEK_END else self._position * whence
+        if offset != self._position:
+            self._position, self._ahead = offset, _FIRST_READ
+            self._held, self._ended = memoryview(b""), False
+        return offset
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._held and not self._ended:
+            wanted = min(max(self._ahead, len(buffer)), _LARGEST_READ)
+            try:
+                self._held = memoryview(
+                    self._fs.cat_file(self._path, start=self._position, end=self._position + wanted)
+                )
+            except OSError as error:
+                if _answer(error).get("Error", {}).get("Code") != "InvalidRange":
+                    raise
+            self._ahead, self._ended = wanted * 2, len(self._held) < wanted
+        count = min(len(buffer), len(self._held))
+        buffer[:count], self._held = self._held[:count], self._held[count:]
+        self._position += count
+        return count
+
+
+def _answer(error: OSError) -> dict[str, Any]:
+    """s3fs turns the server's refusals into OSErrors. One without an answer comes from this machine."""
+    return getattr(error.__cause__, "response", None) or {}
 
 
 class _Upload(io.RawIOBase):

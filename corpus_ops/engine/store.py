@@ -68,7 +68,7 @@ def open_store(root: str | os.PathLike[str] | None = None) -> Store:
         return S3Store(location)
     if "://" in location:
         raise RecipeError(f"{location} cannot be a store. Give --root a folder or s3://BUCKET/PREFIX.")
-    return LocalStore(Path(location).expanduser())
+    return LocalStore(Path(os.path.expanduser(location)))  # noqa: PTH111 - "~x" is no error here
 
 
 class LocalStore:

@@ -277,7 +277,7 @@ class Wiring:
             split=chunk.split,
             seed=self._shuffle.seed,
             weight=weight,
-            holdout=tuple(self._shuffle.holdout.items()) if chunk.split == "train" else (),
+            holdout=tuple(sorted(self._shuffle.holdout.items())) if chunk.split == "train" else (),
         )
         return params, inputs
 
@@ -372,5 +372,5 @@ class Wiring:
             repeated=self._receipt("scatter", number).counts.repeated if first and self.recipe.shuffle else 0,
             last_row=first.facts["last_row"] if first else 0,
             skipped=chunk.skipped,
-            exclusions=chunk.exclusions,
+            exclusions=dict(sorted(chunk.exclusions.items())),
         )

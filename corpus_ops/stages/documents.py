@@ -37,7 +37,9 @@ def map_documents(
             drops = in_row_order(dropped(taken_down, "excluded"), drops)
         return result, len(batch), drops
 
-    results = ordered_map(apply, document_frames(work), workers=work.workers, budget=work.memory // 32, size=len)
+    results = ordered_map(
+        apply, document_frames(work), workers=work.workers, budget=work.memory // 32, size=len
+    )
     for result, read, drops in results:
         ledger.read += read
         ledger.drop(drops)

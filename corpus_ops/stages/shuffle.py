@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from corpus_ops.errors import DamagedError
 from corpus_ops.formats import frames, shards
 from corpus_ops.formats.shards import Documents
 from corpus_ops.stages.base import Counts, File, Outcome, Params, Stage, Work
@@ -24,7 +25,7 @@ from corpus_ops.stages.sorter import Sorter
 # Two piles that meet in a frame both read it, so scatter's frames are small.
 _SCATTER_FRAME = 1 << 17
 _GATHER_FRAME = 1 << 20
-_INDEX = np.dtype([("high", "<u8"), ("offset", "<u8")])
+_OFFSET = np.dtype("<u8")
 
 
 class ScatterParams(Selecting):
@@ -72,29 +73,28 @@ def scatter(params: ScatterParams, work: Work) -> Outcome:
                     )
                     sizes[split] += int(shards.row_sizes(part).sum())
         for split in filter(sizes.get, splits):
-            with work.create(f"docs-{split}") as out, work.create(f"index-{split}") as index:
+            starts = []
+            with work.create(f"docs-{split}") as out:
                 for batch in rebatch(sorters[split].sorted(), _SCATTER_FRAME):
-                    index.write(np.array([(batch["high"][0].as_py(), out.tell())], _INDEX).tobytes())
+                    starts.append((batch["high"][0].as_py(), out.tell()))
                     out.write(shards.encode(batch))
                     documents[split] += len(batch)
+            with work.create(f"index-{split}") as index:
+                index.write(_index(starts))
         ledger.written = sum(documents.values())
     return Outcome(counts=ledger.counts, facts={"bytes": sizes, "documents": documents})
 
 
 def gather(params: GatherParams, work: Work) -> Outcome:
     span = range((params.pile << 64) // params.piles, (params.pile + 1 << 64) // params.piles)
-    first, last = np.uint64(span.start), np.uint64(span.stop - 1)
     sorter = Sorter(_sort_limit(work), work.scratch, span)
     counts = Counts()
     done, total = 0, sum(file.size for file in work.inputs["docs"]) // params.piles
     for chunk, docs, index in zip(params.chunks, work.inputs["docs"], work.inputs["index"], strict=True):
-        for frame in _frames_between(first, last, docs, index, work):
-            batch = shards.decode(frame)
-            high = batch["high"].to_numpy()
-            batch = batch.filter((high >= first) & (high <= last))
+        for batch, size in _read_span(span, docs, index, work):
             sorter.add(batch.append_column("file", np.full(len(batch), chunk, np.uint32)))
             counts.read += len(batch)
-            done += len(frame)
+            done += size
             work.progress(min(done, total), total)
     with work.create("docs") as out:
         for batch in rebatch(sorter.sorted(), _GATHER_FRAME):
@@ -103,18 +103,33 @@ def gather(params: GatherParams, work: Work) -> Outcome:
     return Outcome(counts=counts)
 
 
-def _frames_between(
-    first: np.uint64, last: np.uint64, docs: File, index: File, work: Work
-) -> Iterator[bytes]:
-    with work.stream(index) as file:
-        raw = file.read()
-    entries = np.frombuffer(raw, _INDEX)
-    offsets = [*entries["offset"].tolist(), docs.size]
-    start = offsets[max(int(np.searchsorted(entries["high"], first)) - 1, 0)]
-    end = offsets[np.searchsorted(entries["high"], last, "right")]
+def _index(starts: Sequence[tuple[int, int]]) -> bytes:
+    """From each frame's first hash and offset: where to start reading, for each of as many equal ranges."""
+    hashes, offsets = np.array(starts, np.uint64).T
+    bounds = np.array([(number << 64) // len(starts) for number in range(len(starts))], np.uint64)
+    return bytes(offsets[np.maximum(np.searchsorted(hashes, bounds) - 1, 0)].astype(_OFFSET).tobytes())
+
+
+def _read_span(span: range, docs: File, index: File, work: Work) -> Iterator[tuple[Documents, int]]:
+    """One chunk's documents whose hash is in the span, with the bytes read for each batch."""
+    first, last = np.uint64(span.start), np.uint64(span.stop - 1)
+    with work.open(index) as file:
+        file.seek((span.start * (index.size // _OFFSET.itemsize) >> 64) * _OFFSET.itemsize)
+        entry = file.read(_OFFSET.itemsize)
+    # The entry has no checksum, but a wrong one shows: no frame starts there, or one starts too late.
+    start, wrong = int.from_bytes(entry, "little"), DamagedError(f"{index.location} is damaged")
+    if len(entry) < _OFFSET.itemsize or start >= docs.size:
+        raise wrong
     with work.open(docs) as file:
         file.seek(start)
-        yield from frames.read_frames(file, end - start)
+        for number, frame in enumerate(frames.read_frames(file, docs.size - start)):
+            batch = shards.decode(frame)
+            high = batch["high"].to_numpy()
+            if start and not number and high[0] >= first:
+                raise wrong
+            yield batch.filter((high >= first) & (high <= last)), len(frame)
+            if high[-1] > last:
+                return
 
 
 def _sides(batch: Documents, params: ScatterParams) -> NDArray[np.intp]:

@@ -35,7 +35,7 @@ def recipe_dags(*names: str) -> dict[str, DAG]:
             if name == MAINTENANCE:
                 raise CorpusError(f"{name} is the id of the maintenance DAG. Rename the recipe's file.")
             dag = _recipe_dag(name, load_recipe(name).recipe)
-        except CorpusError as error:
+        except Exception as error:
             dag = _broken_dag(name, printable(str(error)))
         dags[f"dag_{dag.dag_id}"] = dag
     return dags
@@ -74,7 +74,7 @@ def _recipe_dag(name: str, recipe: Recipe) -> DAG:
         on_failure_callback=failure_notifier(),
         default_args={
             "owner": "corpus-ops",
-            "retries": MOST_RETRIES,
+            "retries": MOST_RETRIES * 6,  # a batch's units each have their own; the policy ends them
             "retry_delay": timedelta(seconds=5),
             "retry_policy": CorpusRetryPolicy(),
             "weight_rule": "absolute",

@@ -155,7 +155,9 @@ class BuildOperator(CorpusOperator):
                 if len(numbers) == 1:
                     label = printable(run.graph.wiring.label(phase.stages[-1], numbers[0]))
                     context["label"] = f"{numbers[0]} {label}"[:200]  # type: ignore[typeddict-unknown-key]
-            with self.trying(context, run.first_try(at_once)) as tries:
+            # Other runs' tasks may be beside this one. Cores can be shared with them, but memory cannot.
+            first = run.first_try(at_once).model_copy(update={"memory": run.first_try(_ANY_NUMBER).memory})
+            with self.trying(context, first) as tries:
                 self._build(run, phase, numbers, tries)
             return self.hand_on(run, self.position + 1) if self.batch is None else None
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from airflow.sdk import Context, RetryDecision, RetryPolicy
 
 from corpus_ops.engine.retry import Retry, Tries, next_try
-from corpus_ops.errors import CorpusError, KilledError
+from corpus_ops.errors import CorpusError, KilledError, PassingError
 
 T = TypeVar("T")
 
@@ -30,6 +30,8 @@ class CorpusRetryPolicy(RetryPolicy):
     ) -> RetryDecision:
         if isinstance(exception, TryAgain):
             return RetryDecision.retry(timedelta(seconds=exception.retry.delay), exception.retry.reason)
+        if isinstance(exception, PassingError) and try_number <= _UNEXPECTED_TRIES:
+            return RetryDecision.retry(timedelta(seconds=30), "the store could not be reached")
         if isinstance(exception, CorpusError):
             return RetryDecision.fail("another try would end the same way")
         # Most likely Airflow's own services, which may be restarting.
@@ -81,7 +83,8 @@ class TaskTries:
             self._save(running=False)
             raise TryAgain(retry) from None
         if result:
-            self.tries.memory_retries = 0  # they were that unit's, not those of the rest of the batch
+            # The faults were that unit's. The rest of the batch keeps only the lesson about workers.
+            self.tries = Tries(workers=self.tries.workers, memory=self.tries.memory)
         return result
 
     def forget(self) -> None:

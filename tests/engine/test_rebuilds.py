@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 
 from corpus_ops import DataError, RecipeError
+from corpus_ops.engine.observer import Observer
+from corpus_ops.engine.run import Request, Run, start
+from corpus_ops.engine.store import open_store
+from corpus_ops.recipe_file import load_recipe
 from tests.support.corpus import (
     cli,
     digests,
@@ -118,6 +122,7 @@ def test_keeping_nothing_still_makes_a_rerun_free(project, served):
     assert stored(project.root, "download") == stored(project.root, "preprocess", "tokens*") == []
     assert project.run().built == {}
     write_rows(project.data / "02.jsonl.zst", ["New."])
+    assert "to build: download 3, decompress 3, preprocess 3, merge;" in project.cli("--dry-run").stdout
     result = project.run()
     assert result.built == {"download": 3, "decompress": 3, "preprocess": 3, "merge": 1}
     assert trained_on(result.release) == [*texts[0], *texts[1], "New."]
@@ -261,3 +266,28 @@ def test_the_pile_sample_has_the_original_tools_bytes(shared, tmp_path, workers)
         assert sha256(release / f"train_text_sentence.{kind}") == expected[f"{kind}_sha256"]
     split = manifest(release)["splits"]["train"]
     assert [split[key] for key in ("documents", "sequences", "tokens")] == [767, 4543, 131617]
+
+
+def test_two_files_with_equal_content_share_units_and_both_count(project):
+    for name in "ab":
+        write_rows(project.data / f"{name}.jsonl", ["The same."])
+    project.recipe(keep=[])
+    project.run()
+    write_rows(project.data / "c.jsonl", ["Another."])
+    project.cli(env={"CORPUS_OPS_SLOTS": "1"})
+    assert trained_on(latest(project.root, "corpus")) == ["The same.", "The same.", "Another."]
+
+
+def test_each_step_works_from_the_store_alone_as_a_task_must(project, tmp_path):
+    write_chunks(project.data, 2)
+    project.recipe(dedup={}, shuffle={}, export={})
+    store, quiet = open_store(project.root), Observer(lambda line: None)
+    ticket = start(store, load_recipe(project.file), Request(), quiet)
+    for phase in Run(store, ticket, quiet).phases:
+        for number in Run(store, ticket, quiet).needs.stale(phase):
+            assert Run(store, ticket, quiet).graph.wiring.label(phase.stages[-1], number)
+            with Run(store, ticket, quiet) as run:
+                assert all(run.build(phase, stage, number, run.first_try(1)) for stage in phase.stages)
+    with Run(store, ticket, quiet) as run:
+        release, _ = run.publish(run.first_try(1))
+    assert digests(release.location) == digests(project.run(root=tmp_path / "other").release)

@@ -106,6 +106,18 @@ def test_equal_texts_share_a_side_and_a_refresh_moves_none(project, numbered):
         assert Counter(exported_texts(second, split)) == dict.fromkeys(side, 2)
 
 
+@pytest.mark.parametrize("entry", [0, 1, -1])
+def test_a_wrong_index_loses_no_document(project, entry):
+    write_rows(project.data / "a.jsonl", texts := [prose(n, 300) for n in range(400)])
+    project.recipe(shuffle={}, export={}, preprocess=None, keep=["shuffle"])
+    project.run()
+    (index,) = stored(project.root, "scatter", "index-train")
+    offsets = np.fromfile(index, "<u8")
+    assert len(set(offsets)) > 3
+    np.full_like(offsets, offsets[-1] + np.uint64(1) if entry == 1 else offsets[entry]).tofile(index)
+    assert sorted(exported_texts(project.run(set=["shuffle.pile_size=100kB"]).release)) == sorted(texts)
+
+
 def test_a_tiny_input_with_an_empty_split(project):
     write_rows(project.data / "a.jsonl", ["Only one."])
     project.recipe(shuffle={"holdout": {"validation": 0.0001}}, export={})

@@ -14,8 +14,13 @@ import pyarrow.parquet as pq
 from tests.support.corpus import exported, manifest, prose, read_rows, recipe_text, sha256, write_rows
 
 SET_NAMES = {
-    "wikipedia": "Wikipedia", "arxiv": "ArXiv", "stackexchange": "StackExchange", "github": "Github",
-    "c4": "C4", "common_crawl": "CommonCrawl", "book": "Book",
+    "wikipedia": "Wikipedia",
+    "arxiv": "ArXiv",
+    "stackexchange": "StackExchange",
+    "github": "Github",
+    "c4": "C4",
+    "common_crawl": "CommonCrawl",
+    "book": "Book",
 }
 SUBSETS = ["ir_cpp", "ir_python", "ir_rust", "ir_low_resource", "documentation", "kaggle"]
 
