@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 
 from corpus_ops.engine.attempt import Attempt
 from corpus_ops.engine.graph import Job
+from corpus_ops.engine.specs import STAGES
 from corpus_ops.engine.store import Store, open_store
-from corpus_ops.engine.wiring import STAGES
 from corpus_ops.errors import CorpusError, DamagedError, OutOfMemoryError, explain
 from corpus_ops.parallel import die_with_parent
 

@@ -12,8 +12,8 @@ from corpus_ops.engine import records
 from corpus_ops.engine.phases import EVICTABLE
 from corpus_ops.engine.plan import Plan
 from corpus_ops.engine.records import Receipt
+from corpus_ops.engine.specs import STAGES, Specs
 from corpus_ops.engine.store import Store
-from corpus_ops.engine.wiring import STAGES, Wiring
 from corpus_ops.errors import CorpusError
 from corpus_ops.stages.base import File, Params
 
@@ -147,7 +147,7 @@ class Graph:
         self._jobs: dict[Unit, Job] = {}
         self._units: dict[str, list[Unit]] = {}
         self._complete: set[str] = set()
-        self.wiring = Wiring(self.plan, self.require)
+        self.wiring = Specs(self.plan, self.require)
 
 
 def _brief(value: Any) -> Any:
