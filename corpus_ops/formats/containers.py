@@ -13,7 +13,7 @@ from corpus_ops.formats.documents import Ignored, Item, read_document
 from corpus_ops.formats.encodings import as_utf8
 from corpus_ops.formats.json_array import one_per_line
 from corpus_ops.formats.jsonl import cut_lines
-from corpus_ops.formats.rows import ReadOptions, printable
+from corpus_ops.formats.rows import ReadOptions, one_line
 from corpus_ops.formats.streams import Stream
 
 _DEEPEST = 8
@@ -69,7 +69,7 @@ def role_of(member: archives.Member, head: bytes) -> str:
 
 def _walk_member(member: archives.Member, archive: str, options: ReadOptions, depth: int) -> Iterator[Item]:
     source = Stream(member.chunks)
-    name = f"{archive}/{printable(member.name)}" if member.name else archive
+    name = f"{archive}/{one_line(member.name)}" if member.name else archive
     role = role_of(member, source.peek(512))
     if role == "data":
         if not source.peek(1):
@@ -78,7 +78,7 @@ def _walk_member(member: archives.Member, archive: str, options: ReadOptions, de
     elif role == "document":
         yield read_document(as_utf8(source, name, options), name, options)
     elif role == "ignored":
-        yield Ignored(printable(member.name))
+        yield Ignored(one_line(member.name))
     for _ in source:
         pass
 

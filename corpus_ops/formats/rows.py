@@ -139,7 +139,7 @@ def describe(value: object) -> str:
     return names.get(type(value), "a number")
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     """Safe for a terminal and a log: one line, with no escape sequences."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
@@ -148,9 +148,9 @@ def excerpt(data: bytes | str, around: int = 0) -> str:
     start = max(0, around - 30)
     part = data[start : start + 60]
     text = part if isinstance(part, str) else part.decode(errors="backslashreplace")
-    return "..." * (start > 0) + printable(text.strip()) + "..." * (start + 60 < len(data))
+    return "..." * (start > 0) + one_line(text.strip()) + "..." * (start + 60 < len(data))
 
 
 def listed(names: Iterable[str]) -> str:
-    shown = [f'"{printable(name[:60])}"' for name in islice(names, 21)]
+    shown = [f'"{one_line(name[:60])}"' for name in islice(names, 21)]
     return ", ".join(shown[:20] + ["..."] * (len(shown) > 20)) or "none"

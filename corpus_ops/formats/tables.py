@@ -12,7 +12,7 @@ from corpus_ops.errors import DataError
 from corpus_ops.formats import sniff
 from corpus_ops.formats.columns import as_bytes, is_bytes, plain_schema, row_sizes, to_json
 from corpus_ops.formats.parquet import ParquetTable, joined
-from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed, printable
+from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed, one_line
 from corpus_ops.formats.streams import cut_short, damaged
 
 __all__ = ["Table", "read_table", "to_json"]
@@ -134,7 +134,7 @@ def _faults(name: str) -> Iterator[None]:
             raise  # the disk's fault, not the file's
         if "bad_alloc" in str(error):
             raise MemoryError(str(error)) from error
-        cause = printable(str(error).strip()[:200])
+        cause = one_line(str(error).strip()[:200])
         if isinstance(error, pa.ArrowNotImplementedError):
             raise DataError(f"{name} uses a feature that cannot be read ({cause}). Write it anew.") from error
         raise damaged(name, cause) from error
