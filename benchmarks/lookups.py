@@ -21,7 +21,6 @@ import corpus_ops
 from benchmarks.harness import BUILD, CORPUS_OPS, measure, medians
 from corpus_airflow.dashboard.listings import ListedStore
 from corpus_airflow.dashboard.watch import Watch
-from corpus_ops.engine.release import latest_id
 from corpus_ops.engine.store import LocalStore
 
 _FILES = 20
@@ -92,9 +91,8 @@ def time_page(folder: Path, chunks: int, repeats: int) -> None:
     recipe = folder / "many.yaml"
     recipe.write_text(json.dumps({"sources": {"tiny": {"url": "data"}}, "clean": {}, "export": {}}))
     store = LocalStore(folder / "store")
-    if not latest_id(store, "many"):
-        print("building many", file=sys.stderr)
-        corpus_ops.run(recipe, root=store.root, workers=1)
+    print("building many", file=sys.stderr)
+    corpus_ops.run(recipe, root=store.root, workers=1)
 
     def seconds(work: Callable[[], object]) -> float:
         began = time.process_time()

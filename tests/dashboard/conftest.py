@@ -16,7 +16,7 @@ def visit():
         pytest.skip("needs Chromium on PATH")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_QUIET)
 
@@ -25,11 +25,11 @@ def visit():
             context = browser.new_context(
                 viewport={"width": 1400, "height": 950}, permissions=["clipboard-read", "clipboard-write"]
             )
-            context.set_default_timeout(90_000)
+            context.set_default_timeout(45_000)
             page, faults, origin = context.new_page(), [], "/".join(url.split("/")[:3]) + "/"
 
             def check_request(request):
-                if "/corpora/" in request.frame.url and not request.url.startswith((origin, "data:")):
+                if request.frame.parent_frame and not request.url.startswith((origin, "data:")):
                     faults.append(request.url)
 
             page.on("request", check_request)

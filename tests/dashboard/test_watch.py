@@ -15,8 +15,9 @@ from corpus_ops.engine import activity, records
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.plan import last_plan
 from corpus_ops.engine.status import status_of, stored_bytes
-from corpus_ops.engine.store import LocalStore
+from corpus_ops.engine.store import LocalStore, open_store
 from tests.support.corpus import prose, until, write_chunks, write_rows
+from tests.support.s3 import serve_s3
 
 
 class CountingStore(LocalStore):
@@ -98,7 +99,7 @@ def test_running_units_waiting_runs_and_the_pace(project):
     project.run(chunks="0")
     store, now = LocalStore(project.root), time.time()
     graph = Graph(store, last_plan(store, "corpus"))
-    common = {"plan": graph.plan.id, "stage": "decompress", "started": now - 1, "updated": now}
+    common = {"plan": graph.plan.id, "stage": "decompress", "started": now, "updated": now}
     key = graph.job(Unit("decompress", 1)).key
     running = activity.Activity(state="running", key=key, done=1, total=2, memory_retries=2, **common)
     activity.post(store, "corpus", key, running)
@@ -136,3 +137,18 @@ def test_a_slow_or_failing_store_does_not_hold_up_the_page(tmp_path):
     assert board.pictures(["slow"]) == {"slow": None}
     gate.set()
     assert "Input/output error" in until(lambda: board.pictures(["slow"])["slow"], "the error", 20)["error"]
+
+
+def test_a_bucket_gives_the_same_picture(project, monkeypatch):
+    pytest.importorskip("s3fs")
+    write_chunks(project.data, 17, documents=1)  # enough for the receipts to be read side by side
+    project.recipe(preprocess=None, export={})
+    project.run(chunks="0-15")
+    with serve_s3(page_size=10) as s3:
+        for name, value in s3.env.items():
+            monkeypatch.setenv(name, value)
+        for entry in LocalStore(project.root).walk(""):
+            s3.put(f"store/{entry.path}", (project.root / entry.path).read_bytes())
+        picture = Watch(ListedStore(open_store(f"{s3.url}/store")), "corpus").look()
+    assert letters(picture) == dict.fromkeys(("decompress", "export"), "d" * 16 + "m")
+    assert picture["stored"] == stored_bytes(status_of(LocalStore(project.root), "corpus").graph)

@@ -1,0 +1,120 @@
+"""The page on an API server with FAB's users and roles, under a base URL with a path."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import requests
+
+import corpus_ops
+from tests.dashboard.ui import chunk, log_in, open_corpora
+from tests.support.airflow import free_port
+from tests.support.corpus import until, write_chunks, write_recipe
+
+pytestmark = pytest.mark.browser
+
+PASSWORD = "made-up-password"
+# One process for all of it, since each start of Airflow takes seconds.
+_SET_UP = f"""
+from airflow.cli.cli_parser import get_parser
+
+def airflow(*words):
+    arguments = get_parser().parse_args(words)
+    arguments.func(arguments)
+
+airflow("db", "migrate")
+airflow("dags", "reserialize")
+
+from airflow.providers.fab.auth_manager.cli_commands.utils import get_application_builder
+
+with get_application_builder() as builder:
+    manager = builder.sm
+    role = manager.add_role("reader")
+    for resource in ("DAG:open", "Website", "Plugins"):
+        manager.add_permission_to_role(role, manager.create_permission("can_read", resource))
+    manager.add_permission_to_role(role, manager.create_permission("menu_access", "Plugins"))
+    manager.add_user("reader", "A", "Reader", "reader@example.invalid", role, "{PASSWORD}")
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    pytest.importorskip("airflow.providers.fab", reason="needs the celery extra, which brings FAB")
+    folder, port = tmp_path_factory.mktemp("fab"), free_port()
+    url, releases = f"http://127.0.0.1:{port}/team/airflow", {}
+    write_chunks(folder / "data", 2)
+    for name in ("open", "closed"):
+        recipe = write_recipe(
+            folder / "recipes" / f"{name}.yaml", sources={"s": {"url": "../data"}}, export={}
+        )
+        releases[name] = Path(corpus_ops.run(recipe, root=folder / "store").release).name
+    bundle = {"name": "corpus-ops", "classpath": "corpus_airflow.bundle.CorpusBundle", "kwargs": {}}
+    env = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
+        "AIRFLOW_HOME": str(folder / "home"),
+        "AIRFLOW__CORE__AUTH_MANAGER": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__API__BASE_URL": url,
+        "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([bundle]),
+        "CORPUS_OPS_ROOT": str(folder / "store"),
+        "CORPUS_OPS_RECIPES": str(folder / "recipes"),
+    }
+    made = subprocess.run([sys.executable, "-Pc", _SET_UP], env=env, capture_output=True, text=True)
+    assert made.returncode == 0, made.stdout + made.stderr
+    command = [sys.executable, "-Pm", "airflow", "api-server", "--host", "127.0.0.1", "--port", str(port)]
+    log = folder / "server.log"
+    with log.open("w") as out, subprocess.Popen(command, env=env, stdout=out, stderr=out) as process:
+        try:
+            until(lambda: "running on" in log.read_text() or process.poll() is not None, "the API server")
+            assert process.poll() is None, log.read_text()
+            yield SimpleNamespace(url=url, releases=releases)
+        finally:
+            process.terminate()
+
+
+def routes(name, release):
+    recipe = f"api/recipes/{name}"
+    return [
+        recipe,
+        f"{recipe}/chunks",
+        *(f"{recipe}/releases/{release}{end}" for end in ("", "/report.html")),
+    ]
+
+
+def test_a_recipe_needs_the_right_to_read_its_dag(server):
+    session = requests.Session()
+    session.trust_env = False
+    login = session.post(f"{server.url}/auth/token", json={"username": "reader", "password": PASSWORD})
+    headers = {"Authorization": f"Bearer {login.json()['access_token']}"}
+    session.cookies.clear()
+
+    def get(path, **options):
+        return session.get(f"{server.url}/corpora/{path}", **options)
+
+    assert [one["name"] for one in get("api/recipes", headers=headers).json()["recipes"]] == ["open"]
+    for name, status in (("open", 200), ("closed", 403), ("absent", 403)):
+        paths = routes(name, server.releases.get(name, "0" * 16))
+        assert [get(path, headers=headers).status_code for path in paths] == [status] * 4
+        assert [get(path).status_code for path in paths] == [401] * 4
+
+
+def test_the_page_works_under_a_base_url(server, visit):
+    from playwright.sync_api import expect
+
+    with visit(f"{server.url}/") as page:
+        log_in(page, "reader", PASSWORD)
+        frame = open_corpora(page, "open")
+        expect(frame.locator("nav a b")).to_have_text(["open"])
+        chunk(frame, 1).click()
+        expect(frame.locator("#command pre")).to_have_text(
+            f"corpus-ops backfill open --chunks 1 --url {server.url}"
+        )
+        frame.get_by_role("button", name="Report").click()
+        expect(frame.frame_locator("dialog iframe").get_by_role("heading", level=1)).to_have_text("open")
+        page.reload()
+        frame.get_by_role("link", name="Open the DAG").click()
+        expect(page).to_have_url(f"{server.url}/dags/open")
