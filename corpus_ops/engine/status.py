@@ -5,10 +5,10 @@ from typing import Literal
 
 from corpus_ops.engine.activity import Activity, activities
 from corpus_ops.engine.digests import is_present
-from corpus_ops.engine.graph import Graph
+from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.phases import phases
-from corpus_ops.engine.plan import Plan, find_plan, last_plan_id
+from corpus_ops.engine.plan import find_plan, last_plan_id
 from corpus_ops.engine.release import history, latest_id
 from corpus_ops.engine.store import Store
 
@@ -46,36 +46,27 @@ def status_of(store: Store, name: str) -> Status | None:
         return None
     graph, latest = Graph(store, plan), latest_id(store, name)
     published = history(store, name).get(latest or "")
-    released = _released(find_plan(store, name, published.plan) if published else None, plan)
+    earlier = find_plan(store, name, published.plan) if published else None
+    released = {chunk.name for chunk in earlier.chunks} if earlier else set()
     posted = activities(store, name)
-    by_key = {record.key: record for record in posted if record.state != "waiting"}
-    stages, active, retries = [], [], 0
+    active, stages = active_units(graph, posted), []
     for stage in graph.wiring.stages[:-1]:
-        units, kind = graph.units(stage), graph.wiring.unit_of(stage)
-        states: dict[int, State] = {}
-        for unit in units or ():
-            job, receipt = graph.job(unit), graph.receipt(unit)
-            record = by_key.get(job.key) if job else None
-            if record and not (receipt and receipt.finished > record.updated):
-                active.append(record.model_copy(update={"number": unit.number}))
-                states[unit.number] = "failed" if record.state == "failed" else "running"
-                retries += record.memory_retries
-            elif receipt:
-                states[unit.number] = "done"
-                retries += receipt.memory_retries
-            else:
-                states[unit.number] = (
-                    "stale" if (unit.number in released if kind == "chunk" else released) else "missing"
-                )
-        stages.append(StageStatus(stage, kind, None if units is None else states))
+        units = graph.units(stage)
+        states = (
+            None
+            if units is None
+            else {unit.number: state_of(graph, unit, active, released) for unit in units}
+        )
+        stages.append(StageStatus(stage, graph.wiring.unit_of(stage), states))
+    tried = [active.get(unit) or graph.receipt(unit) for unit in graph.known_units()]
     return Status(
         graph=graph,
         planned=last.planned,
         stages=stages,
-        active=active,
+        active=[record.model_copy(update={"number": unit.number}) for unit, record in active.items()],
         missing=Needs(graph).missing(phases(plan.recipe)[0]),
         waiting_runs=sum(record.state == "waiting" and record.plan == plan.id for record in posted),
-        memory_retries=retries,
+        memory_retries=sum(record.memory_retries for record in tried if record),
         latest=latest,
         is_published=bool(published and published.plan == plan.id),
     )
@@ -91,6 +82,24 @@ def stored_bytes(graph: Graph) -> int:
     return total
 
 
-def _released(earlier: Plan | None, plan: Plan) -> set[int]:
-    names = {chunk.name for chunk in earlier.chunks} if earlier else set()
-    return {number for number, chunk in enumerate(plan.chunks) if chunk.name in names}
+def active_units(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
+    """The units that run, wait for another try or have failed."""
+    by_key = {record.key: record for record in posted if record.state != "waiting"}
+    found = {}
+    for unit in graph.known_units() if by_key else ():
+        job, receipt = graph.job(unit), graph.receipt(unit)
+        if job and (record := by_key.get(job.key)) and not (receipt and receipt.finished > record.updated):
+            found[unit] = record
+    return found
+
+
+def state_of(graph: Graph, unit: Unit, active: dict[Unit, Activity], released: set[str]) -> State:
+    """`released` has the names of the latest release's chunks."""
+    if record := active.get(unit):
+        return "failed" if record.state == "failed" else "running"
+    if graph.receipt(unit):
+        return "done"
+    is_chunk = graph.wiring.unit_of(unit.stage) == "chunk"
+    return (
+        "stale" if (graph.plan.chunks[unit.number].name in released if is_chunk else released) else "missing"
+    )

@@ -17,7 +17,7 @@ from corpus_airflow.retries import TaskTries, TryAgain
 from corpus_ops.engine.phases import Phase, phases
 from corpus_ops.engine.retry import Tries
 from corpus_ops.errors import CorpusError, RecipeError, explain
-from corpus_ops.notation import parse_ranges, printable, show_ranges
+from corpus_ops.notation import count_of, parse_ranges, printable, show_ranges
 
 if TYPE_CHECKING:
     from corpus_ops.engine.observer import Observer
@@ -82,7 +82,10 @@ class CorpusOperator(BaseOperator):
         sizes = {number: run.size_of(phase, number) for number in run.needs.stale(phase)}
         batches = pack(sizes)
         if sizes:
-            log.info("To build: %s %s, in %d tasks a stage.", phase.name, show_ranges(sizes), len(batches))
+            units = count_of(len(sizes), run.graph.wiring.unit_of(phase.stages[-1]))
+            log.info(
+                "To build: %s (%s), in %s a stage.", units, show_ranges(sizes), count_of(len(batches), "task")
+            )
         return batches
 
     def end_run(self, context: Context, message: str, but: Collection[str] = ()) -> NoReturn:

@@ -17,7 +17,7 @@ from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.phases import EVICTABLE, phases
 from corpus_ops.engine.plan import Plan, find_plan, last_plan_id
 from corpus_ops.engine.release import Published, find_release, history, latest_id
-from corpus_ops.engine.status import stored_bytes
+from corpus_ops.engine.status import active_units, state_of, stored_bytes
 from corpus_ops.engine.store import LocalStore, Store
 from corpus_ops.notation import show_ranges
 
@@ -51,7 +51,7 @@ class Watch:
             return {"plan": None, "releases": releases}
 
         current = published.get(latest or "")
-        active, now = _active(graph, posted), time.time()
+        active, now = active_units(graph, posted), time.time()
         running = {unit: record for unit, record in active.items() if record.state == "running"}
         receipts = [receipt for unit in graph.known_units() if (receipt := graph.receipt(unit))]
         is_published = bool(current and current.plan == last.plan)
@@ -75,7 +75,7 @@ class Watch:
             + sum(record.memory_retries for record in active.values()),
             "fewest_workers": min((receipt.workers for receipt in retried), default=None),
             "waiting_runs": sum(record.state == "waiting" and record.plan == last.plan for record in posted),
-            "missing": show_ranges(Needs(graph, None, False, "").missing(phases(graph.plan.recipe)[0])),
+            "missing": show_ranges(Needs(graph).missing(phases(graph.plan.recipe)[0])),
             "stored": stored_bytes(graph),
             "is_published": is_published,
             "releases": releases,
@@ -132,13 +132,7 @@ class Watch:
             )
             letters = ["-"] * count
             for unit in units or ():
-                if record := active.get(unit):
-                    letters[unit.number] = "f" if record.state == "failed" else "r"
-                elif graph.receipt(unit):
-                    letters[unit.number] = "d"
-                else:
-                    was_released = chunks[unit.number].name in released if kind == "chunk" else released
-                    letters[unit.number] = "s" if was_released else "m"
+                letters[unit.number] = state_of(graph, unit, active, released)[0]
             labels = [] if kind == "chunk" else [graph.wiring.label(stage, n) for n in range(count)]
             states = None if units is None else "".join(letters)
             found.append({"stage": stage, "unit": kind, "states": states, "labels": labels})
@@ -156,17 +150,6 @@ class Watch:
                     "size": sum(file["size"] for file in manifest["files"].values()),
                 }
         return [{**self._releases[one], "latest": one == latest} for one in ids if one in self._releases]
-
-
-def _active(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
-    """The units that run, wait for another try or have failed."""
-    by_key = {record.key: record for record in posted if record.state != "waiting"}
-    found = {}
-    for unit in graph.known_units() if by_key else ():
-        job, receipt = graph.job(unit), graph.receipt(unit)
-        if job and (record := by_key.get(job.key)) and not (receipt and receipt.finished > record.updated):
-            found[unit] = record
-    return found
 
 
 def _notes(graph: Graph, active: dict[Unit, Activity]) -> list[Picture]:
