@@ -111,7 +111,9 @@ def _explained(what: str) -> Iterator[None]:
         from aiohttp import ClientError
         from botocore import exceptions
     except ImportError:
-        raise RecipeError(f"reading {what} needs the s3 extra. In the checkout: pip install '.[s3]'") from None
+        raise RecipeError(
+            f"reading {what} needs the s3 extra. In the checkout: pip install '.[s3]'"
+        ) from None
     try:
         yield
     except FileNotFoundError:
