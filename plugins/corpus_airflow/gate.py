@@ -72,7 +72,7 @@ class ReceiptsTrigger(BaseTrigger):
     """Wakes the sensor when there is something to decide. The deadline is here, so that it always holds."""
 
     def __init__(self, ticket: dict[str, Any], deadline: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.ticket, self.deadline = ticket, deadline
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
