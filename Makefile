@@ -59,3 +59,4 @@ lock: install
 deploy:
 	$(PYTHON) deploy/write_env.py
 	docker compose up --build --detach --wait $(ARGS)
+	@$(PYTHON) deploy/write_env.py
