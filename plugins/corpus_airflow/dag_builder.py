@@ -82,10 +82,10 @@ def _recipe_dag(name: str, recipe: Recipe) -> DAG:
         },
     )
     # An empty mapped group counts as skipped, and must not take what follows with it.
-    after_group: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED}
+    after_group: dict[str, Any] = {"shape": shape, "trigger_rule": TriggerRule.NONE_FAILED}
     one_at_a_time: dict[str, Any] = {**after_group, "max_active_tis_per_dag": 1}
     with dag:
-        lister: BaseOperator = PlanOperator(task_id="plan", recipe=name, shape=shape)
+        lister: BaseOperator = PlanOperator(task_id="plan", recipe=name)
         steps: list[Any] = [lister]
         for position, phase in enumerate(shape):
             if not phase.fans_out:
@@ -94,7 +94,7 @@ def _recipe_dag(name: str, recipe: Recipe) -> DAG:
                 )
                 steps.append(lister)
                 continue
-            steps.append(_mapped_group(position, phase, lister))
+            steps.append(_mapped_group(position, shape, lister))
             # Only the first gate can have other runs to wait for. A later one is needed just to list batches.
             if not position or any(following.fans_out for following in shape[position + 1 : position + 2]):
                 lister = ReceiptsSensor(task_id=f"wait_for_{phase.name}s", position=position, **after_group)
@@ -104,7 +104,9 @@ def _recipe_dag(name: str, recipe: Recipe) -> DAG:
     return dag
 
 
-def _mapped_group(position: int, phase: Phase, lister: BaseOperator) -> Any:
+def _mapped_group(position: int, shape: list[Phase], lister: BaseOperator) -> Any:
+    phase = shape[position]
+
     @task_group(group_id=phase.name)
     def group(batch: str) -> None:
         # Later stages go first, so that a chunk is finished and freed before more are begun.
@@ -114,6 +116,7 @@ def _mapped_group(position: int, phase: Phase, lister: BaseOperator) -> Any:
                 position=position,
                 stage=stage,
                 batch=batch,
+                shape=shape,
                 priority_weight=1 + order,
                 map_index_template="{{ label }}",
             )

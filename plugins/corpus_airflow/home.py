@@ -19,6 +19,7 @@ USER = "admin"
 # Airflow's defaults suit a large cluster. Here a lost task should be noticed in seconds, not minutes.
 _TUNING = {
     "CORE__LOAD_EXAMPLES": "False",
+    "CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
     "DAG_PROCESSOR__PARSING_PROCESSES": "1",
     "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "45",
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",

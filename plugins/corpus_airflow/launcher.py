@@ -34,7 +34,6 @@ _SERVICES = {
 _PROGRAM = "from airflow.__main__ import main; import {}; main()"
 # Tasks are forked from the scheduler, so what it has imported costs them nothing.
 _PRELOAD = "corpus_airflow.dag_builder, corpus_ops.engine.run"
-_MARK = "CORPUS_OPS_SERVICE"
 _START_TIMEOUT = 300.0
 _STOP_TIMEOUT = 8.0
 _MOST_QUICK_DEATHS = 3
@@ -57,7 +56,6 @@ class LocalAirflow:
         user_recipes()  # a wrong CORPUS_OPS_RECIPES is better refused now than by the DAG processor
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._home.claimed(self.url, self.recipes))
-            self._end(*_SERVICES)  # what a launcher that was killed left running
             _require_free(self._port)
             self._environment = self._home.environment(self._port, self.recipes)
             self.password = self._home.password
@@ -107,7 +105,7 @@ class LocalAirflow:
                     name,
                     *arguments,
                 ],
-                env={**self._environment, _MARK: f"{name} {self._home.path}"},
+                env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -147,24 +145,22 @@ class LocalAirflow:
         return CorpusError(f"Airflow's {name} failed. The end of {log}:\n{tail}")
 
     def _end(self, *names: str) -> None:
-        """End these services and all that they started, which may by now have another parent."""
-        marks = {f"{name} {self._home.path}" for name in names}
+        """End these services and all that they started. An orphan is still in its service's session."""
         own = [self._processes.pop(name) for name in names if name in self._processes]
-        for number, patience in ((signal.SIGTERM, _STOP_TIMEOUT), (signal.SIGKILL, _STOP_TIMEOUT)):
-            found = [
-                p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(_MARK) in marks
-            ]
-            for process in own:
-                with contextlib.suppress(psutil.Error):
-                    if process.poll() is None:
-                        service = psutil.Process(process.pid)
-                        found += [service, *service.children(recursive=True)]
-            for member in set(found):
+        sessions, found = {process.pid for process in own}, set[psutil.Process]()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            for member in psutil.process_iter():
+                with contextlib.suppress(psutil.Error, OSError):
+                    if os.getsid(member.pid) in sessions:
+                        found |= {member, *member.children(recursive=True)}
+            for member in found:
                 with contextlib.suppress(psutil.Error):
                     member.send_signal(number)
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + _STOP_TIMEOUT
             while any(map(_is_alive, found)) and time.monotonic() < deadline:
                 time.sleep(0.1)
+        for process in own:
+            process.poll()
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowSkipException, DownstreamTasksSkipped
 
 from corpus_airflow.batches import pack
 from corpus_airflow.retries import TaskTries, TryAgain
-from corpus_ops.engine.phases import Phase, phases
+from corpus_ops.engine.phases import Phase
 from corpus_ops.engine.retry import Tries
 from corpus_ops.errors import CorpusError, RecipeError, explain
 from corpus_ops.notation import count_of, parse_ranges, printable, show_ranges
@@ -44,6 +44,10 @@ def join_run(ticket: dict[str, Any]) -> "Run":
 class CorpusOperator(BaseOperator):
     ui_color = "#dbeafe"
 
+    def __init__(self, *, shape: Sequence[Phase] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._shape = list(shape)
+
     @contextmanager
     def reporting(self, context: Context) -> Iterator[None]:
         """An expected failure is one message, in the log and in XCom, where `backfill` finds it."""
@@ -61,6 +65,11 @@ class CorpusOperator(BaseOperator):
         if not ticket:
             raise AirflowSkipException("this run ended in plan")
         with self.reporting(context), join_run(ticket) as run:
+            # Each task parses the recipe's file anew, while the plan has it as it was.
+            if run.phases != self._shape:
+                raise RecipeError(
+                    f"the stages of {run.plan.name} have changed during this run. Trigger it again."
+                )
             yield run
 
     @contextmanager
@@ -98,9 +107,9 @@ class CorpusOperator(BaseOperator):
 class PlanOperator(CorpusOperator):
     """Lists and pins the sources, saves the plan, and finds the stale chunks."""
 
-    def __init__(self, *, recipe: str, shape: Sequence[Phase], **kwargs: Any) -> None:
+    def __init__(self, *, recipe: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.recipe, self._shape = recipe, list(shape)
+        self.recipe = recipe
 
     def execute(self, context: Context) -> list[str]:
         from corpus_ops.engine.release import latest_id
@@ -117,10 +126,6 @@ class PlanOperator(CorpusOperator):
                     "Trigger this DAG once by hand.",
                 )
             loaded = load_recipe(self.recipe)
-            if phases(loaded.recipe) != self._shape:
-                raise RecipeError(
-                    f"the stages of {self.recipe} have just changed. Trigger it again in a minute."
-                )
             request = make_request(
                 params["chunks"] or None, params["force"], params["workers"], params["memory"] or None
             )

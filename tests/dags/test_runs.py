@@ -209,8 +209,10 @@ def test_a_scheduler_killed_in_mid_run_loses_nothing(airflow, project, served):
     (scheduler,) = [
         child for child in psutil.Process(airflow.process.pid).children() if "scheduler" in child.cmdline()
     ]
+    family = scheduler.children(recursive=True)
     scheduler.kill()
     run.wait()
+    assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
     assert "scheduler ended; starting it again" in airflow.log_file.read_text()
     cli("run", airflow.recipes / "restarted.yaml", "--root", project.root)
     assert digests(latest(airflow.root, "restarted")) == digests(latest(project.root, "restarted"))
