@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from corpus_ops.errors import CorpusError, DataError, KilledError, OutOfMemoryError
+from corpus_ops.errors import CorpusError, DataError, KilledError, OutOfMemoryError, PassingError
 from corpus_ops.parallel import ordered_map
 
 
@@ -105,7 +105,7 @@ def test_an_error_in_the_items_follows_the_results_before_it(count):
 
 @pytest.mark.parametrize(
     ("number", "kind"),
-    [(signal.SIGKILL, KilledError), (signal.SIGABRT, OutOfMemoryError), (signal.SIGTERM, CorpusError)],
+    [(signal.SIGKILL, KilledError), (signal.SIGABRT, OutOfMemoryError), (signal.SIGTERM, PassingError)],
 )
 def test_a_dead_worker_is_noticed_while_an_earlier_item_still_runs(number, kind):
     def work(n):

@@ -18,6 +18,7 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
 
 bag = DagBag(sys.argv[1])
+bag.process_file(sys.argv[2])
 dags = {}
 for name, dag in bag.dags.items():
     DagSerialization.to_dict(dag)
@@ -25,9 +26,10 @@ for name, dag in bag.dags.items():
         "tasks": [task.task_id for task in dag.topological_sort()],
         "alone": [task.task_id for task in dag.tasks if task.max_active_tis_per_dag == 1],
         "params": {key: dag.params.get_param(key).description for key in dag.params},
-        "schedule": dag.schedule,
+        "schedule": [asset.uri for asset in dag.schedule] if isinstance(dag.schedule, list) else dag.schedule,
+        "emits": [asset.uri for task in dag.tasks for asset in task.outlets],
         "paused": dag.is_paused_upon_creation,
-        "run_types": sorted(dag.allowed_run_types),
+        "run_types": sorted(dag.allowed_run_types or ()),
         "doc": dag.doc_md,
         "assets": [asset.name for task in dag.tasks for asset in task.outlets],
     }
@@ -44,16 +46,33 @@ def loaded(tmp_path_factory):
     (folder / "my recipe.yaml").write_text("sources: {a: {url: x}}\nexport: {}\n")
     (folder / "pile_gpt.yml").write_text("extends: pile_gpt\nmerge: false\n")
     env = {**os.environ, "AIRFLOW_HOME": str(folder / ".home"), "CORPUS_OPS_RECIPES": str(folder)}
-    dags = Path(__file__).parents[2] / "dags"
-    done = subprocess.run([sys.executable, "-c", _DESCRIBE, dags], env=env, capture_output=True, text=True)
+    project = Path(__file__).parents[2]
+    example = (project / "docs/airflow.md").read_text().partition("```python")[2].partition("```")[0]
+    (folder / "example.py").write_text(example)
+    done = subprocess.run(
+        [sys.executable, "-c", _DESCRIBE, project / "dags", folder / "example.py"],
+        env=env,
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
 
 
 def test_a_broken_recipe_shows_its_error_and_leaves_the_others(loaded):
     assert loaded["errors"] == {}
-    assert set(loaded["dags"]) == BUILT_IN | {"mine", "typo", "broken_my_recipe", "corpus_maintenance"}
+    assert set(loaded["dags"]) == BUILT_IN | {
+        "train_on_new_release",
+        "mine",
+        "typo",
+        "broken_my_recipe",
+        "corpus_maintenance",
+    }
     assert "typo.yaml line 2: unknown key exprot. Did you mean export?" in loaded["dags"]["typo"]["doc"]
+
+
+def test_the_docs_example_listens_to_the_asset_that_its_recipe_emits(loaded):
+    assert loaded["dags"]["train_on_new_release"]["schedule"] == loaded["dags"]["pile_gpt"]["emits"]
 
 
 def test_parsing_imports_nothing_heavy(loaded):

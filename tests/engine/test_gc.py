@@ -51,6 +51,8 @@ def test_gc_removes_what_no_plan_needs_and_no_release_unless_told(project):
     gc(project, "--keep-releases", 1, "--grace", 0)
     assert releases(project.root, "corpus") == [latest(project.root, "corpus")] == [Path(made[2])]
     assert digests(made[2]) == recorded[2]
+    assert "Third." in cli("trace", made[2], "--document", 5).stdout
+    assert "as document 5" in cli("why", made[2], "01.jsonl.zst:1").stdout
     assert everything(project.data) == inputs
     assert project.run().built == {}
 
