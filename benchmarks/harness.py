@@ -29,6 +29,7 @@ class Measurement:
     memory: int  # bytes: the peak of the whole tree, with pages that its processes share counted once
     largest: int  # bytes: the peak of the largest single process
     parent_cpu: float  # seconds, of the first process alone
+    eldest_cpu: float  # seconds, of its first child, as last sampled
     output: str = ""
 
 
@@ -75,7 +76,8 @@ def measure(command: Sequence[str | Path], env: Mapping[str, str] | None = None)
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
         output.seek(0)
         cpu = usage.ru_utime + usage.ru_stime
-        return Measurement(cpu, wall, watch.memory, watch.largest, watch.parent_cpu, output.read())
+        parent, eldest, *_ = [*watch.cpu.values(), 0.0, 0.0]
+        return Measurement(cpu, wall, watch.memory, watch.largest, parent, eldest, output.read())
 
 
 def median(runs: Sequence[Measurement]) -> Measurement:
@@ -86,6 +88,7 @@ def median(runs: Sequence[Measurement]) -> Measurement:
         memory=int(statistics.median(run.memory for run in runs)),
         largest=int(statistics.median(run.largest for run in runs)),
         parent_cpu=statistics.median(run.parent_cpu for run in runs),
+        eldest_cpu=statistics.median(run.eldest_cpu for run in runs),
         output=runs[-1].output,
     )
 
@@ -129,19 +132,19 @@ class _Watch(threading.Thread):
         self._tree = [root]
         self.stopped = threading.Event()
         self.memory = self.largest = 0
-        self.parent_cpu = 0.0
+        self.cpu: dict[int, float] = {}  # each process's own seconds, oldest first
 
     def run(self) -> None:
         turn = 0
         while not self.stopped.wait(_SAMPLE_SECONDS):
             # Less often, since this would take CPU from what is measured.
-            if (turn := turn + 1) % 4 == 0:
+            if (turn := turn + 1) % (4 if turn < 40 else 20) == 0:
                 self._sample_tree()
             self.sample()
 
     def _sample_tree(self) -> None:
         with contextlib.suppress(psutil.Error):
-            self._tree = [self._root, *self._root.children(recursive=True)]
+            self._tree = [self._root, *sorted(self._root.children(recursive=True), key=lambda p: p.pid)]
         total = 0
         for process in self._tree if len(self._tree) > 1 else ():
             with contextlib.suppress(psutil.Error):
@@ -152,11 +155,9 @@ class _Watch(threading.Thread):
     def sample(self) -> None:
         for process in self._tree:
             with contextlib.suppress(psutil.Error, OSError):
+                self.cpu[process.pid] = sum(process.cpu_times()[:2])
                 self.largest = max(self.largest, process.memory_info().rss, _high_water(process.pid))
         self.memory = max(self.memory, self.largest)
-        with contextlib.suppress(psutil.Error):
-            times = self._root.cpu_times()
-            self.parent_cpu = max(self.parent_cpu, times.user + times.system)
 
 
 def _high_water(pid: int) -> int:

@@ -2,7 +2,7 @@
 
 Each item in flight owns a slot: a file in memory that holds first the item and then its result.
 Only slot numbers go through pipes, so the parent never blocks on a write, needs no thread, and
-pays one copy for each payload. A worker's death closes its pipe, which the parent sees at once.
+pays one copy for each payload. A child's death closes its pipe, which the parent sees at once.
 """
 
 import contextlib
@@ -16,14 +16,13 @@ import signal
 import struct
 import sys
 import tempfile
-import threading
-import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, NoReturn, TypeVar
 
-from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError, PassingError
+from corpus_ops.errors import OutOfMemoryError
+from corpus_ops.processes import EXIT_NO_MEMORY, death, die_with_parent, portable
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,8 +32,6 @@ _SLOTS_PER_WORKER = 3
 # A slot keeps its pages for the next item, unless an unusually large one has stretched it.
 _KEPT_BYTES = 16 << 20
 _SLOT = struct.Struct("<I")
-_PR_SET_PDEATHSIG = 1
-_EXIT_NO_MEMORY = errno.ENOMEM
 
 
 def ordered_map(
@@ -44,114 +41,142 @@ def ordered_map(
     workers: int,
     budget: int,
     size: Callable[[T], int],
+    read_apart: bool = False,
 ) -> Generator[R, None, None]:
     """`map(function, items)` on up to `workers` processes. Items and results must be picklable.
 
     The sizes of the items in flight add up to at most `budget`; a larger item goes alone. An error,
     from `function` or from `items`, is raised after the results before it, as `map` would.
+
+    With `read_apart`, one more process goes through `items`, so that making them and using the results
+    overlap. What `items` does on the side is then lost to the caller.
     """
     if workers <= 1:
         yield from map(function, items)
         return
-    source = _Lookahead(iter(items))
-    if source.has(2):
-        with contextlib.closing(_Pool(function, workers)) as pool:
-            while source.has(1) or pool.flying:
-                if source.has(1) and pool.admits(weight := size(source.waiting[0]), budget):
-                    pool.submit(source.waiting.popleft(), weight)
-                else:
-                    yield pool.take()
-    elif source.waiting:
-        yield function(source.waiting.popleft())
-    if source.error:
-        raise source.error
+    errors: list[Exception] = []
+    rest = _until_error(items, errors)
+    first = deque(islice(rest, 0 if read_apart else 2))
+    if read_apart or len(first) > 1:
+        items = chain((first.popleft() for _ in range(len(first))), rest)
+        with contextlib.closing(_Pool(function, workers, budget)) as pool:
+            yield from pool.map_apart(items, size, errors) if read_apart else pool.map(items, size)
+    elif first:
+        yield function(first.pop())
+    if errors:
+        raise errors[0]
 
 
-def die_with_parent(parent: int | None = None, by: int = signal.SIGKILL) -> None:
-    """Have this process killed when its parent ends. Give the parent's id if it may be gone already."""
-    parent = os.getppid() if parent is None else parent
-    if sys.platform == "linux":
-        import ctypes
-
-        if ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(by), 0, 0, 0) == 0:
-            if os.getppid() != parent:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return
-    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+def _until_error(items: Iterable[T], errors: list[Exception]) -> Iterator[T]:
+    try:
+        yield from items
+    except Exception as error:
+        errors.append(error)
 
 
-def _watch(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGKILL)
+class _Slots:
+    """The slots, and the queue from which workers take their numbers."""
 
+    def __init__(self, count: int, budget: int) -> None:
+        self.files = [_memory_file() for _ in range(count)]
+        self.queue_out, self.queue_in = os.pipe()
+        self._free, self._budget = list(self.files), budget
+        self._sizes: dict[int, int] = {}
 
-class _Lookahead:
-    """Items that can be looked at before they are taken. An error ends them, and is kept for later."""
+    def admit(self, size: int) -> bool:
+        return not self._sizes or (bool(self._free) and sum(self._sizes.values()) + size <= self._budget)
 
-    def __init__(self, items: Iterator[Any]) -> None:
-        self._items: Iterator[Any] | None = items
-        self.waiting: deque[Any] = deque()
-        self.error: Exception | None = None
+    def submit(self, item: object, size: int) -> int:
+        slot = self._free.pop()
+        _put(slot, item)
+        os.write(self.queue_in, _SLOT.pack(slot))
+        self._sizes[slot] = size
+        return slot
 
-    def has(self, count: int) -> bool:
-        while self._items is not None and len(self.waiting) < count:
-            try:
-                self.waiting.append(next(self._items))
-            except StopIteration:
-                self._items = None
-            except Exception as error:
-                self._items, self.error = None, error
-        return len(self.waiting) >= count
+    def release(self, slot: int) -> None:
+        del self._sizes[slot]
+        self._free.append(slot)
 
 
 class _Pool:
-    def __init__(self, function: Callable[[Any], Any], workers: int) -> None:
-        self._function = function
-        self._workers = workers
+    def __init__(self, function: Callable[[Any], Any], workers: int, budget: int) -> None:
         _allow_files(workers * (_SLOTS_PER_WORKER + 1))
-        self._slots = [_memory_file() for _ in range(workers * _SLOTS_PER_WORKER)]
-        self._free = list(self._slots)
+        self._function, self._workers = function, workers
+        self._slots = _Slots(workers * _SLOTS_PER_WORKER, budget)
+        self._descriptors = [*self._slots.files, self._slots.queue_in, self._slots.queue_out]
+        self._flying: deque[int] = deque()  # oldest first
         self._done: set[int] = set()
-        self._queue_out, self._queue_in = os.pipe()
         self._children: dict[int, int] = {}  # process id by the pipe that it answers on
         self._answers = selectors.PollSelector()
-        self._bytes = 0
-        self.flying: deque[tuple[int, int]] = deque()  # slot and size, oldest first
+        self._stack = contextlib.ExitStack()
 
-    def admits(self, size: int, budget: int) -> bool:
-        return not self.flying or (bool(self._free) and self._bytes + size <= budget)
+    def map(self, items: Iterable[Any], size: Callable[[Any], int]) -> Iterator[Any]:
+        for item in items:
+            weight = size(item)
+            while not self._slots.admit(weight):
+                yield self._take(self._slots.release)
+            self._collect(timeout=0)
+            if len(self._children) < self._workers:
+                self._fork(self._work, self._done.update)
+            self._flying.append(self._slots.submit(item, weight))
+            del item  # it may be a gigabyte
+        while self._flying:
+            yield self._take(self._slots.release)
 
-    def submit(self, item: object, size: int) -> None:
-        self._collect(timeout=0)
-        if len(self._children) < self._workers:
-            self._fork()
-        slot = self._free.pop()
-        _put(slot, item)
-        os.write(self._queue_in, _SLOT.pack(slot))
-        self.flying.append((slot, size))
-        self._bytes += size
+    def map_apart(
+        self, items: Iterable[Any], size: Callable[[Any], int], errors: list[Exception]
+    ) -> Iterator[Any]:
+        """The reader owns the slots. It says which ones it fills, and is told which are free again."""
+        freed_out, freed_in = os.pipe()
+        last = _memory_file()  # for the reader's errors; its number ends the items
+        self._descriptors += [freed_out, freed_in, last]
+        # The reader is ended by a signal, so it cannot clear up after itself.
+        scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="corpus-ops-"))
 
-    def take(self) -> Any:
-        slot, size = self.flying.popleft()
-        self._collect(timeout=0)
-        while slot not in self._done:
-            self._collect(timeout=None)
-        self._done.remove(slot)
-        succeeded, value = _get(slot)
-        self._free.append(slot)
-        self._bytes -= size
-        if not succeeded:
-            raise value
-        return value
+        def read(answers: int) -> None:
+            tempfile.tempdir = scratch
+            for item in items:
+                weight = size(item)
+                while not self._slots.admit(weight):
+                    self._slots.release(*_SLOT.unpack(os.read(freed_out, _SLOT.size)))
+                os.write(answers, _SLOT.pack(self._slots.submit(item, weight)))
+                del item
+            _put(last, list(map(portable, errors)))
+            os.write(answers, _SLOT.pack(last))
+            while os.read(freed_out, _SLOT.size):  # an early end would pass for a death
+                pass
+
+        self._fork(read, self._flying.extend)
+        for _ in range(self._workers):
+            self._fork(self._work, self._done.update)
+        while True:
+            while not self._flying:
+                self._collect(timeout=None)
+            if self._flying[0] == last:
+                errors += _get(last)
+                return
+            yield self._take(lambda slot: os.write(freed_in, _SLOT.pack(slot)))
 
     def close(self) -> None:
         for pid in self._children.values():
             os.kill(pid, signal.SIGKILL)
         for pid in self._children.values():
             os.waitpid(pid, 0)
-        for descriptor in (*self._children, *self._slots, self._queue_in, self._queue_out):
+        for descriptor in (*self._children, *self._descriptors):
             os.close(descriptor)
+        self._stack.close()
+
+    def _take(self, release: Callable[[int], object]) -> Any:
+        slot = self._flying.popleft()
+        self._collect(timeout=0)
+        while slot not in self._done:
+            self._collect(timeout=None)
+        self._done.remove(slot)
+        succeeded, value = _get(slot)
+        release(slot)
+        if not succeeded:
+            raise value
+        return value
 
     def _collect(self, timeout: float | None) -> None:
         for key, _ in self._answers.select(timeout):
@@ -160,25 +185,34 @@ class _Pool:
                 pid = self._children.pop(key.fd)
                 os.close(key.fd)
                 raise death(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            self._done.update(slot for (slot,) in _SLOT.iter_unpack(answers))
+            key.data(slot for (slot,) in _SLOT.iter_unpack(answers))
 
-    def _fork(self) -> None:
+    def _fork(self, serve: Callable[[int], None], answered: Callable[[Iterable[int]], None]) -> None:
         parent = os.getpid()
         answers_out, answers_in = os.pipe()
         try:
             pid = os.fork()
             if pid == 0:
-                _serve(self._function, parent, self._queue_out, answers_in)
+                _be_child(serve, parent, answers_in)
         except OSError as error:
             os.close(answers_out)
             raise OutOfMemoryError(f"could not start another worker: {error.strerror}") from error
         finally:
             os.close(answers_in)
         self._children[answers_out] = pid
-        self._answers.register(answers_out, selectors.EVENT_READ)
+        self._answers.register(answers_out, selectors.EVENT_READ, answered)
+
+    def _work(self, answers: int) -> None:
+        while message := os.read(self._slots.queue_out, _SLOT.size):
+            (slot,) = _SLOT.unpack(message)
+            try:
+                _put(slot, (True, self._function(_get(slot))))
+            except BaseException as error:
+                _put(slot, (False, portable(error)))
+            os.write(answers, message)
 
 
-def _serve(function: Callable[[Any], Any], parent: int, queue: int, answers: int) -> NoReturn:
+def _be_child(serve: Callable[[int], None], parent: int, answers: int) -> NoReturn:
     code = 1
     try:
         # The parent's objects are not ours to finalise, and visiting them would copy their pages.
@@ -186,47 +220,11 @@ def _serve(function: Callable[[Any], Any], parent: int, queue: int, answers: int
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         die_with_parent(parent)
-        while message := os.read(queue, _SLOT.size):
-            (slot,) = _SLOT.unpack(message)
-            try:
-                _put(slot, (True, function(_get(slot))))
-            except BaseException as error:
-                _put(slot, (False, _portable(error)))
-            os.write(answers, message)
+        serve(answers)
     except MemoryError:
-        code = _EXIT_NO_MEMORY
+        code = EXIT_NO_MEMORY
     finally:
         os._exit(code)
-
-
-def _portable(error: BaseException) -> BaseException:
-    """The error in a form that the parent can unpickle, with the worker's traceback as a note."""
-    if isinstance(error, MemoryError):
-        return MemoryError(str(error))
-    trace = "".join(traceback.format_exception(error))
-    try:
-        copy: BaseException = pickle.loads(pickle.dumps(error))
-    except Exception:
-        # Keep the nearest class that survives, since callers decide by the class.
-        plain = (k for k in type(error).__mro__ if k.__module__ in ("builtins", CorpusError.__module__))
-        kind = next(plain)
-        copy = (RuntimeError if kind in (Exception, BaseException) else kind)(str(error))
-    if not isinstance(error, CorpusError):
-        copy.add_note(f"In a worker:\n{trace}")
-    return copy
-
-
-def death(code: int, who: str = "a worker") -> CorpusError:
-    if code == -signal.SIGKILL:
-        return KilledError(f"{who} was killed by signal 9, most likely for lack of memory")
-    if code == -signal.SIGABRT:
-        return OutOfMemoryError(f"{who} aborted, which is how native code ends when an allocation fails")
-    if code in (-signal.SIGTERM, -signal.SIGHUP):
-        return PassingError(f"{who} was stopped from outside, by signal {-code}")
-    if code == _EXIT_NO_MEMORY:
-        return OutOfMemoryError(f"{who} ran out of memory")
-    how = f"by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"
-    return CorpusError(f"{who} ended unexpectedly, {how}")
 
 
 def _memory_file() -> int:

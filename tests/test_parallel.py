@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -12,8 +13,11 @@ from corpus_ops.errors import CorpusError, DataError, KilledError, OutOfMemoryEr
 from corpus_ops.parallel import ordered_map
 
 
-def mapped(function, items, workers=3, budget=100, size=lambda item: 1):
-    return ordered_map(function, items, workers=workers, budget=budget, size=size)
+def mapped(function, items, workers=3, budget=100, size=lambda item: 1, apart=False):
+    return ordered_map(function, items, workers=workers, budget=budget, size=size, read_apart=apart)
+
+
+both_ways = pytest.mark.parametrize("apart", [False, True])
 
 
 @pytest.fixture(autouse=True)
@@ -25,12 +29,13 @@ def nothing_is_left():
     assert me.num_fds() <= before[1]
 
 
-def test_results_come_in_order_from_several_processes():
+@both_ways
+def test_results_come_in_order_from_several_processes(apart):
     def slow_first(n):
         time.sleep(0.05 if n % 10 == 0 else 0)
         return n * n, os.getpid()
 
-    squares, pids = zip(*mapped(slow_first, range(40)), strict=True)
+    squares, pids = zip(*mapped(slow_first, range(40), apart=apart), strict=True)
     assert list(squares) == [n * n for n in range(40)]
     assert len(set(pids)) > 1
     assert os.getpid() not in pids
@@ -48,7 +53,8 @@ def test_large_results_stay_valid_after_later_ones():
         assert np.array_equal(result, np.arange(n, 2 * n))
 
 
-def test_work_in_flight_follows_the_budget_and_an_oversized_item_goes_alone():
+@both_ways
+def test_work_in_flight_follows_the_budget_and_an_oversized_item_goes_alone(apart):
     sizes = [40, 40, 40, 500, 40, 40, 40]
 
     def timed(size):
@@ -56,7 +62,7 @@ def test_work_in_flight_follows_the_budget_and_an_oversized_item_goes_alone():
         time.sleep(0.03)
         return start, time.monotonic(), size
 
-    spans = list(mapped(timed, sizes, workers=4, budget=100, size=lambda n: n))
+    spans = list(mapped(timed, sizes, workers=4, budget=100, size=lambda n: n, apart=apart))
     for start, _, _ in spans:
         running = [size for begin, end, size in spans if begin <= start < end]
         assert running == [500] or sum(running) <= 100
@@ -92,14 +98,15 @@ def test_an_error_keeps_its_type_and_its_place(error, kind):
 
 
 @pytest.mark.parametrize("count", [0, 1, 5])
-def test_an_error_in_the_items_follows_the_results_before_it(count):
+@both_ways
+def test_an_error_in_the_items_follows_the_results_before_it(count, apart):
     def items():
         yield from range(count)
         raise DataError("cut short")
 
     seen = []
     with pytest.raises(DataError, match="cut short"):
-        seen.extend(mapped(abs, items()))
+        seen.extend(mapped(abs, items(), apart=apart))
     assert seen == list(range(count))
 
 
@@ -119,6 +126,21 @@ def test_a_dead_worker_is_noticed_while_an_earlier_item_still_runs(number, kind)
     with pytest.raises(CorpusError) as caught:
         list(mapped(work, range(2)))
     assert type(caught.value) is kind
+
+
+def test_a_reader_that_is_killed_is_noticed_and_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    parent = os.getpid()
+
+    def items():
+        with tempfile.NamedTemporaryFile() as file:
+            yield file.name
+            assert os.getpid() != parent
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(KilledError):
+        list(mapped(str, items(), apart=True))
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_one_map_can_feed_another():

@@ -76,6 +76,8 @@ def tables(saved: Saved) -> str:
         for key, row in rows.items()
         if "differing" in row
     ]
+    if two := rows.get("large.two"):
+        notes.append(f"The process that reads takes {two['eldest_cpu'] / two['cpu']:.0%} of the CPU.")
     if "backends.bpe" in rows:
         bpe = _faster(rows["backends.gigatoken"], rows["backends.bpe"])
         wordpiece = _faster(rows["backends.nanotoken"], rows["backends.wordpiece"])

@@ -44,6 +44,8 @@ class Bench:
         return inputs.head(self.corpus, self.folder / f"{name}.jsonl.zst", size, copies)
 
     def ours(self, corpus: Corpus, name: str, tokenizer: str, *flags: str, workers: int = 1) -> Measurement:
+        for earlier in self.folder.glob(f"{name}_text_*"):
+            earlier.unlink()
         files = ["--input", str(corpus.path), "--output-prefix", str(self.folder / name)]
         return measure(
             [CORPUS_OPS, "preprocess", *files, "--tokenizer", tokenizer, f"--workers={workers}", *flags]

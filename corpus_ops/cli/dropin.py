@@ -1,5 +1,6 @@
 """`preprocess`, `merge` and `verify`: the commands that need no recipe."""
 
+import atexit
 import gc
 import os
 import sys
@@ -215,8 +216,11 @@ def _instead(flag: str, known: list[str]) -> str:
 def _tune_process() -> None:
     # numpy would start a thread for each core, which spins and which no work here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and vocabularies make many objects and no garbage, so frequent collections only cost time.
-    gc.set_threshold(100_000)
+    # pydantic would open every installed package in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # Imports and vocabularies make many objects and no garbage, so collections only cost time, at exit too.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _counts(pair: "PairInfo") -> str:

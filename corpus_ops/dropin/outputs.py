@@ -48,6 +48,12 @@ def create_pairs(stems: Sequence[str]) -> Iterator[list[Pair]]:
         ) from error
 
 
+def write_behind(file: IO[bytes]) -> None:
+    """Have the disk start on what is written so far, so that the sync at the end has little to wait for."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 @contextlib.contextmanager
 def _claim(path: Path) -> Iterator[IO[bytes]]:
     """The name is fixed, so that a rerun reuses what a killed run left. The lock keeps a live run out."""

@@ -1,4 +1,4 @@
-"""Users' files straight to one pair for each key: the parent reads and writes, the workers do the rest."""
+"""Users' files straight to one pair for each key: one process reads, the parent writes, workers do the rest."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from corpus_ops import machine
-from corpus_ops.dropin.outputs import create_pairs
+from corpus_ops.dropin.outputs import create_pairs, write_behind
 from corpus_ops.errors import DataError, OutOfMemoryError, RecipeError
 from corpus_ops.formats.megatron import PairInfo, PairWriter
 from corpus_ops.formats.reader import Block, Notes, ReadOptions, Tally, parse_block, read_blocks
@@ -23,6 +23,9 @@ from corpus_ops.text.encoder import Encoded, Encoder
 _PER_WORKER = 250_000_000
 # A long document takes up to this many times its size while it is parsed and encoded.
 _GROWTH = 24
+# Reading and parsing push the tokenizer's tables out of the processor's cache, so they take long turns.
+_BLOCK_SIZE = 4 << 20
+_BLOCKS_PER_WRITE = 4
 _PROGRESS_SECONDS = 10
 _SHOWN = 20
 
@@ -97,7 +100,7 @@ class _Output:
 def preprocess(job: Job, say: Callable[[str], None], warn: Callable[[str], None]) -> list[Written]:
     stems = [f"{job.output_prefix}_{key}_{job.level}" for key in job.keys]
     files = _list_inputs(job.inputs, warn)
-    options = [replace(job.reading, field=key) for key in job.keys]
+    options = [replace(job.reading, field=key, block_size=_BLOCK_SIZE) for key in job.keys]
     workers = job.workers or max(1, min(machine.cores(), machine.memory() // (2 * _PER_WORKER)))
     results = ordered_map(
         _worker(job, options),
@@ -105,6 +108,7 @@ def preprocess(job: Job, say: Callable[[str], None], warn: Callable[[str], None]
         workers=workers,
         budget=machine.memory() // (2 * _GROWTH),
         size=lambda piece: piece.block.size,
+        read_apart=True,
     )
     progress = _Progress(sum(file.size or 0 for file in files), say)
     with create_pairs(stems) as pairs, contextlib.closing(results):
@@ -113,8 +117,11 @@ def preprocess(job: Job, say: Callable[[str], None], warn: Callable[[str], None]
             for each, (bin, _), stem in zip(options, pairs, stems, strict=True)
         ]
         try:
-            for done in results:
+            for count, done in enumerate(results, 1):
                 outputs[done.key].add(done)
+                if count % _BLOCKS_PER_WRITE == 0:
+                    for bin, _ in pairs:
+                        write_behind(bin)
                 progress.show(outputs[done.key].finished_bytes + done.position)
         except (MemoryError, OutOfMemoryError) as error:
             advice = (

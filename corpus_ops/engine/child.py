@@ -16,7 +16,7 @@ from corpus_ops.engine.graph import Job
 from corpus_ops.engine.specs import STAGES
 from corpus_ops.engine.store import Store, open_store
 from corpus_ops.errors import CorpusError, DamagedError, OutOfMemoryError, explain
-from corpus_ops.parallel import die_with_parent
+from corpus_ops.processes import die_with_parent
 
 
 def serve(connection: Connection, root: str) -> None:

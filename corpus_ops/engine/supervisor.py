@@ -21,7 +21,7 @@ import psutil
 from corpus_ops.engine.graph import Job
 from corpus_ops.errors import DataError, OutOfMemoryError
 from corpus_ops.notation import show_size
-from corpus_ops.parallel import death
+from corpus_ops.processes import death
 from corpus_ops.stages.base import File, Outcome
 
 _INTERVAL = 0.1

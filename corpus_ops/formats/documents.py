@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from corpus_ops.formats.rows import BLOCK_SIZE, Block, Notes, ReadOptions, Rows
 from corpus_ops.formats.streams import Gathered
 
@@ -33,7 +31,7 @@ def into_blocks(items: Iterable[Item], name: str) -> Iterator[Block]:
     def flush() -> Iterator[Block]:
         nonlocal size
         if size:
-            payload = np.frombuffer(b"".join(texts), np.uint8)
+            payload = b"".join(texts)
             block = Block("documents", payload, len(texts), name, tuple(map(len, texts)), tuple(ignored))
             texts.clear()
             ignored.clear()
@@ -60,7 +58,7 @@ def parse_documents(block: Block, options: ReadOptions) -> Rows:
     rows = Rows([], [], None, Notes(unit="record", ignored=block.ignored))
     start = 0
     for number, length in enumerate(block.lengths, block.first):
-        rows.add(number, block.payload[start : start + length].tobytes(), options)
+        rows.add(number, block.payload[start : start + length], options)
         start += length
     if options.extras:
         rows.extras = [b"{}"] * len(rows.texts)

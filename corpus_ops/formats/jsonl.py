@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from corpus_ops.errors import DataError
-from corpus_ops.formats.rows import BLOCK_SIZE, Block, Notes, ReadOptions, Rows, describe, excerpt, listed
+from corpus_ops.formats.rows import Block, Notes, ReadOptions, Rows, describe, excerpt, listed
 from corpus_ops.formats.streams import Gathered
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},:]|[^\s"\[\]{},:]++', re.DOTALL)
@@ -32,37 +32,36 @@ _LENIENT = json.JSONDecoder(parse_int=len)
 def cut_lines(
     chunks: Iterable[bytes], kind: Literal["lines", "records"], name: str, options: ReadOptions
 ) -> Iterator[Block]:
-    """Each block ends with the line that holds its BLOCK_SIZE-th byte."""
-    done = 0
+    """Each block ends with the line that takes it to `options.block_size`."""
+    done, size = 0, options.block_size
 
     def block(data: bytes) -> Block:
         nonlocal done
-        payload = np.frombuffer(data, np.uint8)
         if len(data) > options.max_row_size:
             _check_sizes(data, done, name, options)
-        count = _count_lines(payload) + (not data.endswith(b"\n"))
+        count = _count_lines(data) + (not data.endswith(b"\n"))
         done += count
-        return Block(kind, payload, count, name)
+        return Block(kind, data, count, name)
 
     with Gathered() as held:
         for chunk in chunks:
             view, start = memoryview(chunk), 0
-            while end := chunk.find(b"\n", start + max(0, BLOCK_SIZE - 1 - held.size)) + 1:
+            while end := chunk.find(b"\n", start + max(0, size - 1 - held.size)) + 1:
                 held.add(view[start:end])
                 yield block(held.take())
                 start = end
             held.add(view[start:])
-            if held.size > BLOCK_SIZE + options.max_row_size:
-                head = held.head(BLOCK_SIZE)
+            if held.size > size + options.max_row_size:
+                head = held.head(size)
                 _check_sizes(head, done, name, options)
                 raise options.too_large(name, done + head.count(b"\n") + 1)
         if held.size:
             yield block(held.take())
 
 
-def _count_lines(payload: np.ndarray[Any, Any]) -> int:
-    # In slices, since a mask that fits the cache costs no page faults.
-    step = 1 << 17
+def _count_lines(data: bytes) -> int:
+    # Several times as fast as bytes.count. In slices, since a mask that fits the cache costs no page faults.
+    payload, step = np.frombuffer(data, np.uint8), 1 << 17
     return sum(int(np.count_nonzero(payload[at : at + step] == 10)) for at in range(0, len(payload), step))
 
 
@@ -79,7 +78,7 @@ def parse_lines(block: Block, options: ReadOptions) -> Rows:
     extras: list[bytes] | None = [] if options.extras else None
     rows = Rows([], [], extras, Notes(unit="line" if block.kind == "lines" else "record"))
     loads, field, numbers, texts = orjson.loads, options.field, rows.numbers, rows.texts
-    for number, line in enumerate(io.BytesIO(block.payload.data), block.first):
+    for number, line in enumerate(io.BytesIO(block.payload), block.first):
         try:
             row = loads(line)
             text = row.pop(field) if type(row) is dict else None

@@ -1,9 +1,9 @@
 """The one way in which users' files are read.
 
     tally = Tally(name, options)
-    for block in read_blocks(path, name, options):  # the parent: decompresses and cuts
+    for block in read_blocks(path, name, options):  # one process: decompresses and cuts
         rows = parse_block(block, options)          # any worker
-        tally.add(rows.notes)                       # the parent, in order
+        tally.add(rows.notes)                       # one process, in order
     tally.finish()
 
 Damage may show only at a file's end, so nothing read is good until `finish` has returned.
@@ -55,7 +55,6 @@ def read_blocks(path: Path, name: str, options: ReadOptions) -> Iterator[Block]:
 
 
 def parse_block(block: Block, options: ReadOptions) -> Rows:
-    """The result shares no memory with the block."""
     if block.kind == "table":
         from corpus_ops.formats.table_rows import parse_table
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from corpus_ops.errors import DataError
 
 if TYPE_CHECKING:
@@ -28,6 +25,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     max_row_size: int = 10**9
     max_bad_rows: float = 0.001
+    block_size: int = BLOCK_SIZE  # of JSON
     extras: bool = True
     keep_blank: bool = False  # text of whitespace alone; empty text is always dropped
     # The name by which this user sets "text", "encoding", "max_row_size" or "max_bad_rows".
@@ -51,7 +49,7 @@ class Block:
     """
 
     kind: Literal["lines", "records", "documents", "table"]
-    payload: NDArray[np.uint8]  # an array, so that pickle's protocol 5 can pass it out of band
+    payload: bytes
     count: int  # row numbers used, blank lines included
     name: str  # the file, or the member of an archive
     lengths: tuple[int, ...] = ()

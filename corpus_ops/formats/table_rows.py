@@ -1,5 +1,6 @@
 """A table's rows as documents: one column is the text, and the others keep their types."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,21 +35,14 @@ def cut_table(path: Path, name: str, options: ReadOptions) -> Iterator[Block]:
 
 
 def _block(batch: pa.RecordBatch, name: str, position: int) -> Block:
-    counter = pa.MockOutputStream()
-    _write(batch, counter)
-    payload = np.empty(counter.size(), np.uint8)
-    _write(batch, pa.FixedSizeBufferWriter(pa.py_buffer(payload)))
-    return Block("table", payload, batch.num_rows, name, position=position)
-
-
-def _write(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
+    return Block("table", sink.getvalue(), batch.num_rows, name, position=position)
 
 
 def parse_table(block: Block, options: ReadOptions) -> Rows:
-    # A copy: the payload may lie in shared memory that is reused while the extras live on.
-    batch = pa.ipc.open_stream(block.payload.tobytes()).read_next_batch()
+    batch = pa.ipc.open_stream(block.payload).read_next_batch()
     others = batch.select([i for i, name in enumerate(batch.schema.names) if name != options.field])
     invalid = _invalid_rows(others) if options.extras else {}
     rows = Rows([], [], None, Notes(unit="record", has_schema=True))

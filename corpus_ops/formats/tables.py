@@ -10,20 +10,13 @@ import pyarrow as pa
 
 from corpus_ops.errors import DataError
 from corpus_ops.formats import sniff
-from corpus_ops.formats.columns import as_bytes, is_bytes, plain_schema, row_sizes, to_json
+from corpus_ops.formats.columns import as_bytes, is_bytes, plain_schema, row_sizes
 from corpus_ops.formats.parquet import ParquetTable, joined
 from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed, one_line
 from corpus_ops.formats.streams import cut_short, damaged
 
-__all__ = ["Table", "read_table", "to_json"]
-
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _WINDOW = 1 << 16
-
-
-def read_table(path: Path, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """Dictionaries come decoded. Those of `columns` that the file lacks are absent."""
-    yield from Table(path, name).batches(columns)
 
 
 class Table:
@@ -48,7 +41,10 @@ class Table:
     def batches(
         self, columns: Sequence[str] | None, limit: ReadOptions | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Each ends with the row that fills it, wherever the file's own groups end."""
+        """Each ends with the row that fills it, wherever the file's own groups end.
+
+        Dictionaries come decoded. Those of `columns` that the file lacks are absent.
+        """
         names = self.schema.names
         wanted = (
             names if columns is None else [column for column in dict.fromkeys(columns) if column in names]

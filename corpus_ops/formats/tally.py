@@ -6,7 +6,7 @@ from corpus_ops.formats.rows import Drop, Notes, ReadOptions, listed
 _SHOWN = 5
 # A file that has given nothing but bad rows by either of these points is given up.
 _TRIAL_ROWS = 1000
-_TRIAL_BLOCKS = 32
+_TRIAL_BYTES = 32 << 20
 
 
 class Tally:
@@ -35,7 +35,7 @@ class Tally:
             self.dropped[drop.reason] = self.dropped.get(drop.reason, 0) + 1
             if drop.reason == "bad_row" and len(self._examples) < _SHOWN:
                 self._examples.append((notes.unit, drop))
-        tried = self.read >= _TRIAL_ROWS or self._blocks >= _TRIAL_BLOCKS
+        tried = self.read >= _TRIAL_ROWS or self._blocks * self._options.block_size >= _TRIAL_BYTES
         if tried and self._options.max_bad_rows < 1:
             self._refuse_if_all_bad()
 

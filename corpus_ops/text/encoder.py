@@ -1,15 +1,14 @@
-"""Texts to the token arrays of a Megatron dataset, and ids back to text."""
+"""Texts to the token arrays of a Megatron dataset."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpus_ops.errors import RecipeError
 from corpus_ops.text.subwords import Subwords
-from corpus_ops.text.tokenizer import TokenizerSpec, compiled
+from corpus_ops.text.tokenizer import TokenizerSpec
 from corpus_ops.text.wordpiece import WordPiece
 
 
@@ -91,20 +90,3 @@ class Encoder:
 def _sums(values: NDArray[np.int64 | np.bool], bounds: NDArray[np.int64]) -> NDArray[np.int64]:
     """The sum between each two bounds. Unlike `reduceat`, it gives 0 for an empty stretch."""
     return np.diff(np.concatenate([[0], np.cumsum(values)])[bounds]).astype(np.int64)
-
-
-class Decoder:
-    """Special tokens are shown, so that a reader sees what the trainer sees."""
-
-    def __init__(self, spec: TokenizerSpec) -> None:
-        self._tokenizer = compiled(spec.json)
-
-    def decode(self, ids: Iterable[SupportsInt]) -> str:
-        return self._tokenizer.decode(list(map(int, ids)), skip_special_tokens=False)
-
-    __call__ = decode
-
-
-def decode(spec: TokenizerSpec, ids: Iterable[SupportsInt]) -> str:
-    """Cheap to repeat: the last tokenizer that was compiled is remembered."""
-    return Decoder(spec).decode(ids)

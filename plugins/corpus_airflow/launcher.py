@@ -22,7 +22,7 @@ from corpus_airflow.client import Client
 from corpus_airflow.home import USER, Home
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import CorpusError, NetworkError, RecipeError
-from corpus_ops.parallel import die_with_parent
+from corpus_ops.processes import die_with_parent
 from corpus_ops.recipe_file import BUILT_IN, recipes_in, user_recipes
 
 _SERVICES = {

@@ -14,7 +14,6 @@ from corpus_ops.formats.megatron import (
     Dataset,
     PairSource,
     PairWriter,
-    dtype_for,
     index,
     local_pair,
     merge_pairs,
@@ -79,10 +78,6 @@ def edit(path, change):
 
 def put(offset, layout, value):
     return lambda data: data[:offset] + struct.pack(layout, value) + data[offset + struct.calcsize(layout) :]
-
-
-def test_dtype_changes_where_megatron_changes_it():
-    assert (dtype_for(65499), dtype_for(65500)) == (np.uint16, np.int32)
 
 
 @pytest.mark.parametrize("name", REAL)

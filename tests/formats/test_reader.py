@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 
 import lm_dataformat
 import pyarrow as pa
@@ -14,9 +13,9 @@ import pytest
 
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.formats import legacy, streams
+from corpus_ops.formats.columns import to_json
 from corpus_ops.formats.json_array import one_per_line
 from corpus_ops.formats.reader import ReadOptions, Tally, parse_block, read_blocks
-from corpus_ops.formats.tables import to_json
 from tests.support import real_files as files
 from tests.support.real_files import BAD, CODECS, GOOD, MANY, MEMBERS, TEXTS
 
@@ -206,7 +205,7 @@ def test_blocks_depend_on_the_content_alone(stored, monkeypatch):
         blocks = list(read_blocks(stored(content), "a.jsonl", ReadOptions()))
         positions = [block.position for block in blocks]
         assert positions == sorted(positions) and positions[-1] == len(content)
-        return [(block.first, block.payload.tobytes()) for block in blocks]
+        return [(block.first, block.payload) for block in blocks]
 
     plain = cuts(data)
     assert len(plain) > 2 and b"".join(payload for _, payload in plain) == data
@@ -214,20 +213,6 @@ def test_blocks_depend_on_the_content_alone(stored, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK", 4099)
     for content in (data, files.zstd(data), CODECS["gz"](data), data.decode().encode("utf-16")):
         assert cuts(content) == plain
-
-
-@pytest.mark.parametrize("content", [files.jsonl, files.parquet, files.dat])
-def test_payloads_travel_out_of_band_and_rows_outlive_them(stored, content):
-    options = ReadOptions()
-    (block,) = read_blocks(stored(content()), "a", options)
-    buffers = []
-    head = pickle.dumps(block, 5, buffer_callback=buffers.append)
-    (shared_memory,) = (bytearray(buffer) for buffer in buffers)
-    assert len(shared_memory) == block.size
-    rows = parse_block(pickle.loads(head, buffers=[shared_memory]), options)
-    shared_memory[:] = bytes(block.size)
-    assert rows.texts == TEXTS
-    assert rows.extras == parse_block(replace(block), options).extras
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -10,9 +10,10 @@ import pytest
 
 from corpus_ops.errors import DataError
 from corpus_ops.formats import parquet_pages
+from corpus_ops.formats.columns import to_json
 from corpus_ops.formats.parquet import ParquetTable
 from corpus_ops.formats.reader import ReadOptions, parse_block, read_blocks
-from corpus_ops.formats.tables import read_table, to_json
+from corpus_ops.formats.tables import Table
 from tests.support import real_files as files
 
 MIB = 1 << 20
@@ -34,6 +35,10 @@ def saved(tmp_path):
         return tmp_path / "blob"
 
     return write
+
+
+def read_table(path, name, columns=None):
+    return Table(path, name).batches(columns)
 
 
 def repeats(values, indices):

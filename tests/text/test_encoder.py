@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from corpus_ops.text import subwords, wordpiece
-from corpus_ops.text.encoder import Decoder, Encoder, decode
+from corpus_ops.text.encoder import Encoder
 from corpus_ops.text.sentences import load_punkt
 from corpus_ops.text.tokenizer import load_tokenizer
 from tests.support.references import bert_ids, library_ids
@@ -182,9 +182,3 @@ def test_long_texts_are_cut_without_changing_ids(tmp_path, monkeypatch, name):
     for each in (text, unspaced):
         assert len(list(subwords.Subwords(spec)._pieces(each))) > 50
     assert flat(spec, [text, unspaced]) == [library_ids(spec.json, each) for each in (text, unspaced)]
-
-
-def test_decoding_gives_the_text_back_with_its_eod(tmp_path):
-    spec = load(write_bpe(tmp_path))
-    tokens = Encoder(spec, append_eod=True).encode(["the  café\n中"]).tokens
-    assert decode(spec, tokens) == Decoder(spec).decode(tokens.tolist()) == f"the  café\n中{EOD}"

@@ -1,7 +1,7 @@
 """Megatron's indexed datasets: a .bin of bare token ids, and an .idx that says where things start."""
 
 from corpus_ops.formats.megatron.dataset import Dataset
-from corpus_ops.formats.megatron.index import PairInfo, dtype_for
+from corpus_ops.formats.megatron.index import PairInfo
 from corpus_ops.formats.megatron.merge import PairSource, local_pair, merge_pairs
 from corpus_ops.formats.megatron.verify import verify_pair
 from corpus_ops.formats.megatron.write import PairWriter
@@ -11,7 +11,6 @@ __all__ = [
     "PairInfo",
     "PairSource",
     "PairWriter",
-    "dtype_for",
     "local_pair",
     "merge_pairs",
     "verify_pair",

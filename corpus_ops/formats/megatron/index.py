@@ -66,11 +66,6 @@ class Header:
         return HEADER.pack(_MAGIC, 1, _CODES[self.dtype], self.sequences, self.boundaries)
 
 
-def dtype_for(vocab_size: int) -> np.dtype[Any]:
-    """Megatron's choice, whose limit is 65,500 rather than 65,536."""
-    return np.dtype("<u2" if vocab_size < 65500 else "<i4")
-
-
 def paths(prefix: Prefix) -> tuple[Path, Path]:
     """The .bin and the .idx, which both exist. The name of either will do for the prefix."""
     stem = os.fspath(prefix)
