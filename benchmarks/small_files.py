@@ -1,0 +1,54 @@
+"""What a unit costs when its file is tiny: a mock of all P3's configs, through the command and the DAG.
+
+    python -m benchmarks.small_files SAMPLES
+
+SAMPLES is the folder that the tests take their real samples from. The Hub is a server on loopback.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.harness import CORPUS_OPS, Measurement, measure, medians
+from tests.support.airflow import Airflow
+from tests.support.corpora import check_p3
+from tests.support.corpus import latest, recipe_text
+from tests.support.hub import serve_hub
+from tests.support.p3 import all_configs, real_rows, write_p3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("samples", type=Path)
+    parser.add_argument("--repeats", type=int, default=3, help="of the command; the DAG runs once")
+    options = parser.parse_args()
+    samples = options.samples.resolve()
+    text = recipe_text(extends="p3", preprocess={"tokenizer": samples / "tokenizers/20B_tokenizer.json"})
+
+    with tempfile.TemporaryDirectory() as name, serve_hub({"bigscience/P3": Path(name, "data")}) as hub:
+        folder, env = Path(name), {"HF_ENDPOINT": hub.url}
+        expected = write_p3(folder / "data", all_configs(samples), real_rows(samples))
+        (recipe := folder / "mock.yaml").write_text(text)
+
+        def run() -> Measurement:
+            shutil.rmtree(folder / "store", ignore_errors=True)
+            return measure([CORPUS_OPS, "run", recipe, "--root", folder / "store"], env)
+
+        command = medians({"run": run}, options.repeats)["run"]
+        check_p3(latest(folder / "store", "mock"), expected)
+
+        with Airflow(folder / "airflow", env).running() as airflow:
+            airflow.add_recipe("mock", text)
+            began = time.monotonic()
+            airflow.trigger("mock").wait(timeout=3600)
+            dag = time.monotonic() - began
+        check_p3(latest(airflow.root, "mock"), expected)
+
+    print(f"{len(expected.files):,} files")
+    print(f"command: {command.wall:.0f} s, {command.cpu:.0f} s of CPU\nDAG: {dag:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
