@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from benchmarks.harness import CORPUS_OPS, Measurement, environment, measure, medians
 from benchmarks.tokenizing import inputs
 from benchmarks.tokenizing.inputs import BERT, GPT2, Corpus
-from corpus_ops.text.sentences import Splitter, load_punkt
+from corpus_ops.text.punkt import load_punkt
+from corpus_ops.text.sentences import Splitter
 
 Figures = dict[str, dict[str, Any]]
 

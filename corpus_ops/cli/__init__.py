@@ -7,8 +7,8 @@ from importlib import metadata
 import typer
 
 from corpus_ops.cli import build, dropin, lookup, upkeep
+from corpus_ops.cli.options import note
 from corpus_ops.errors import CorpusError, explain
-from corpus_ops.notation import printable
 
 
 def make_app() -> typer.Typer:
@@ -43,5 +43,5 @@ def main() -> None:
         make_app()(prog_name="corpus-ops")
     except (CorpusError, OSError) as error:
         failure = explain(error)
-        print(f"error: {printable(str(failure))}", file=sys.stderr)
+        note(f"error: {failure}")
         sys.exit(failure.exit_code)

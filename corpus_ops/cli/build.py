@@ -17,6 +17,7 @@ from corpus_ops.cli.options import (
     note,
     show,
     show_json,
+    warn,
 )
 from corpus_ops.notation import count_of, show_ranges, show_size, some
 
@@ -88,7 +89,7 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
     from corpus_ops.engine.needs import Needs
     from corpus_ops.engine.planner import make_plan
 
-    plan, _ = make_plan(loaded, lambda message: note(f"warning: {message}"))
+    plan, _ = make_plan(loaded, warn)
     guards.check_shrink(store, plan)
     graph = Graph(store, plan)
     outlook, free = forecast(Needs(graph, request.chunks, request.force)), disk.free_space(store)

@@ -3,15 +3,15 @@
 import atexit
 import gc
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from corpus_ops.cli.options import note, show, warn
 from corpus_ops.errors import RecipeError
-from corpus_ops.notation import count_of, parse_size, printable
+from corpus_ops.notation import count_of, parse_size
 
 if TYPE_CHECKING:
     from corpus_ops.formats.megatron import PairInfo
@@ -81,10 +81,6 @@ def preprocess(
         row_limit = parse_size(max_row_size)
     except ValueError as error:
         raise RecipeError(f"--max-row-size: {error}.") from None
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise RecipeError(f"--encoding {encoding} is not known. Give one such as cp1252.") from None
     _tune_process()
 
     from corpus_ops.dropin import preprocess as work
@@ -93,7 +89,7 @@ def preprocess(
     from corpus_ops.text.encoder import Encoder
 
     flags = TokenizerFlags(tokenizer, tokenizer_type, vocab_file, merge_file, tokenizer_model, eod_token)
-    spec = choose_tokenizer(flags, need_eod=append_eod, need_bos=prepend_bos, warn=_warn)
+    spec = choose_tokenizer(flags, need_eod=append_eod, need_bos=prepend_bos, warn=warn)
     punkt = None
     if split_sentences:
         from corpus_ops.text.punkt import load_punkt
@@ -119,11 +115,9 @@ def preprocess(
         ftfy=ftfy,
         workers=workers,
     )
-    for written in work.preprocess(job, _say, _warn):
+    for written in work.preprocess(job, note, warn):
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in sorted(written.dropped.items()))
-        print(
-            printable(f"{written.stem}: {_counts(written.pair)}{f'; dropped {dropped}' if dropped else ''}")
-        )
+        show(f"{written.stem}: {_counts(written.pair)}{f'; dropped {dropped}' if dropped else ''}")
 
 
 def merge(
@@ -140,9 +134,7 @@ def merge(
 
     from corpus_ops.dropin import merge as work
 
-    print(
-        printable(f"{output_prefix}: {_counts(work.merge([*inputs, *context.args], output_prefix, _warn))}")
-    )
+    show(f"{output_prefix}: {_counts(work.merge([*inputs, *context.args], output_prefix, warn))}")
 
 
 def verify(
@@ -160,7 +152,7 @@ def verify(
             raise RecipeError("a release carries its own tokenizer. Leave out --tokenizer and --eod-token.")
         from corpus_ops.engine.release import verify_release
 
-        print(verify_release(target))
+        show(verify_release(target))
         return
     if eod_token and not tokenizer:
         raise RecipeError("--eod-token needs --tokenizer.")
@@ -178,10 +170,10 @@ def verify(
         facts = load_tokenizer(tokenizer, eod_token=eod_token, need_eod=False, setting="--eod-token").facts
         size, end = facts.vocab_size, facts.eod_id if eod else None
         if eod and end is None and facts.kind != "wordpiece":
-            _warn("the tokenizer does not say which token is EOD, so that is not checked. Give --eod-token.")
+            warn("the tokenizer does not say which token is EOD, so that is not checked. Give --eod-token.")
     pair = verify_pair(target, size, end)
     checked = "structure" + ", ids" * (size is not None) + ", EOD" * (end is not None)
-    print(printable(f"{target}: OK ({checked}); {_counts(pair)}"))
+    show(f"{target}: OK ({checked}); {_counts(pair)}")
 
 
 def _lists(context: typer.Context) -> dict[str, list[str]]:
@@ -226,11 +218,3 @@ def _tune_process() -> None:
 def _counts(pair: "PairInfo") -> str:
     counts = {"document": pair.documents, "sequence": pair.sequences, "token": pair.tokens}
     return f"{', '.join(count_of(count, noun) for noun, count in counts.items())} ({pair.dtype})"
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
-
-
-def _warn(message: str) -> None:
-    _say(f"warning: {message}")

@@ -39,3 +39,7 @@ def show_json(value: object) -> None:
 def note(text: str) -> None:
     """Progress, which stays out of the result's way."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}")

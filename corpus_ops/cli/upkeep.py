@@ -12,8 +12,6 @@ from corpus_ops.notation import DEFAULT_GRACE, count_of, parse_duration, show_ra
 if TYPE_CHECKING:
     from corpus_ops.engine.store import Store
 
-_STATES = ("done", "running", "failed", "stale", "missing")
-
 
 def status(
     recipe: Annotated[str | None, typer.Argument(help="Default: every recipe in the store.")] = None,
@@ -28,10 +26,8 @@ def status(
     store = open_store(root)
     names = recipes_in_store(store)
     if recipe:
-        names = [
-            next((name for name in (recipe, Path(recipe).stem) if name in names), None)
-            or find_recipe(recipe).stem
-        ]
+        stored = (name for name in (recipe, Path(recipe).stem) if name in names)
+        names = [next(stored, None) or find_recipe(recipe).stem]
     reports = {name: _report(store, name) for name in names}
     if as_json:
         show_json(reports[names[0]] if recipe else {"recipes": reports})
@@ -70,7 +66,7 @@ def gc(
 
 def _report(store: "Store", name: str) -> dict[str, Any]:
     from corpus_ops.engine.records import timestamp
-    from corpus_ops.engine.status import status_of, stored_bytes
+    from corpus_ops.engine.status import STATES, status_of
 
     found = status_of(store, name)
     if not found:
@@ -84,14 +80,14 @@ def _report(store: "Store", name: str) -> dict[str, Any]:
         "missing": found.missing,
         "waiting_runs": found.waiting_runs,
         "memory_retries": found.memory_retries,
-        "stored": stored_bytes(found.graph),
+        "stored": found.stored,
         "stages": {
-            stage.stage: None if stage.states is None else {state: stage.having(state) for state in _STATES}  # type: ignore[arg-type]
+            stage.stage: None if stage.states is None else {state: stage.having(state) for state in STATES}
             for stage in found.stages
         },
         "failures": [
-            {"stage": record.stage, "unit": record.number, "message": record.message}
-            for record in found.active
+            {"stage": unit.stage, "unit": unit.number, "message": record.message}
+            for unit, record in found.active.items()
             if record.state == "failed"
         ],
     }

@@ -14,7 +14,7 @@ from corpus_ops.dropin.outputs import create_pairs, write_behind
 from corpus_ops.errors import DataError, OutOfMemoryError, RecipeError
 from corpus_ops.formats.megatron import PairInfo, PairWriter
 from corpus_ops.formats.reader import Block, Notes, ReadOptions, Tally, parse_block, read_blocks
-from corpus_ops.notation import count_of, show_duration, show_size
+from corpus_ops.notation import count_of, show_duration, show_size, some
 from corpus_ops.parallel import ordered_map
 from corpus_ops.sources.files import SourceFile
 from corpus_ops.sources.local import check_unchanged, list_local
@@ -166,8 +166,7 @@ def _list_inputs(inputs: Sequence[str], warn: Callable[[str], None]) -> list[Sou
     for warning in listing.warnings:
         warn(warning)
     if ignored := listing.ignored:
-        more = f", and {len(ignored) - _SHOWN:,} more" if len(ignored) > _SHOWN else ""
-        warn(f"ignored {count_of(len(ignored), 'file')}: {', '.join(ignored[:_SHOWN])}{more}")
+        warn(f"ignored {count_of(len(ignored), 'file')}: {some(ignored, _SHOWN)}")
     return list(listing.files)
 
 

@@ -121,10 +121,8 @@ def remove_garbage(store: Store, garbage: Garbage) -> None:
 
 def _mark(store: Store, name: str, recent: set[str], wanted: _Wanted) -> set[str]:
     """Note what a recipe's current plans need. Returns their ids."""
-    last, live = (
-        last_plan_id(store, name),
-        [a for a in activities(store, name) if a.state in ("running", "waiting")],
-    )
+    last = last_plan_id(store, name)
+    live = [record for record in activities(store, name) if record.state in ("running", "waiting")]
     plan = last and find_plan(store, name, last.plan)
     if not last or not plan:
         raise CorpusError(

@@ -41,9 +41,8 @@ class Job:
 class Graph:
     def __init__(self, store: Store, plan: Plan) -> None:
         self.store, self.plan = store, plan
-        self._receipts: dict[
-            str, Receipt
-        ] = {}  # by key: two files with equal content share their later units
+        # By key: two files with equal content share their later units.
+        self._receipts: dict[str, Receipt] = {}
         self._makers: dict[str, Unit] = {}
         self._forget_keys()
 

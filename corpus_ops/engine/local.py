@@ -27,72 +27,76 @@ class Ending:
 
 
 def drive(run: Run) -> Ending:
-    stopping = threading.Event()
     release, missing = None, []
     with run, ThreadPoolExecutor(machine.slots()) as pool:
+        driver = _Driver(run, pool)
         try:
             for phase in run.phases:
-                _run_phase(run, phase, pool, stopping)
-                if phase == run.phases[0] and (missing := run.needs.missing(phase)):
+                driver.build(phase)
+                if phase == run.phases[0] and (missing := driver.ask(partial(run.needs.missing, phase))):
                     break
-                run.pass_gate()
+                driver.ask(run.pass_gate)
             else:
                 # On a pool thread, whose child is already warm.
-                release, _ = pool.submit(_retrying, run.publish, run.first_try(1), run, stopping).result()
+                release, _ = pool.submit(driver.retrying, run.publish, run.first_try(1)).result()
         finally:
-            stopping.set()
+            driver.stopping.set()
             run.builder.stop()
             pool.shutdown(cancel_futures=True)
     built = {stage: count for stage in run.graph.wiring.stages[:-1] if (count := run.builder.built[stage])}
     return Ending(release, built, missing)
 
 
-def _run_phase(run: Run, phase: Phase, pool: ThreadPoolExecutor, stopping: threading.Event) -> None:
-    numbers = run.needs.stale(phase)
-    if not numbers:
-        return
-    tries = run.first_try(len(numbers))
-    noun = run.graph.wiring.unit_of(phase.stages[-1])
-    run.observer.phase(noun, {number: run.size_of(phase, number) for number in numbers})
-    failures: dict[int, CorpusError] = {}
+class _Driver:
+    def __init__(self, run: Run, pool: ThreadPoolExecutor) -> None:
+        self._run, self._pool = run, pool
+        self.stopping = threading.Event()
 
-    passed: list[int] = []
+    def build(self, phase: Phase) -> None:
+        run = self._run
+        if not (numbers := self.ask(partial(run.needs.stale, phase))):
+            return
+        tries, noun = run.first_try(len(numbers)), run.graph.wiring.unit_of(phase.stages[-1])
+        run.observer.phase(noun, {number: run.size_of(phase, number) for number in numbers})
+        failures: dict[int, CorpusError] = {}
+        passed: list[int] = []
 
-    def is_hopeless() -> bool:
-        """A wrong setting fails every unit alike, so there is no use in trying the rest."""
-        errors = list(failures.values())
-        return any(isinstance(error, RecipeError) for error in errors) or (
-            len(errors) >= _TRIAL and not passed
-        )
+        def is_hopeless() -> bool:
+            """A wrong setting fails every unit alike, so there is no use in trying the rest."""
+            errors = list(failures.values())
+            return any(isinstance(e, RecipeError) for e in errors) or (len(errors) >= _TRIAL and not passed)
 
-    def pass_through(number: int) -> None:
-        for stage in phase.stages:
-            if stopping.is_set() or (stage == phase.stages[0] and is_hopeless()):
-                return
+        def pass_through(number: int) -> None:
+            for stage in phase.stages:
+                if self.stopping.is_set() or (stage == phase.stages[0] and is_hopeless()):
+                    return
+                try:
+                    self.retrying(partial(run.build, phase, stage, number), tries)
+                except CorpusError as error:
+                    run.give_up(stage, number, error)
+                    failures[number] = error
+                    if len(numbers) > 1:
+                        run.observer.warn(f"{noun} {number} failed; the reason follows at the end.")
+                    break
+            else:
+                passed.append(number)
+            run.observer.passed(number)
+
+        list(self._pool.map(pass_through, numbers))
+        if failures:
+            raise run.failure(phase, failures)
+
+    def ask(self, step: Callable[[], T]) -> T:
+        """A step between units. It builds nothing, but a bucket can fail it all the same."""
+        return self.retrying(lambda _: step(), self._run.first_try(1))
+
+    def retrying(self, step: Callable[[Tries], T], tries: Tries) -> T:
+        while True:
             try:
-                _retrying(partial(run.build, phase, stage, number), tries, run, stopping)
+                return step(tries)
             except CorpusError as error:
-                run.give_up(stage, number, error)
-                failures[number] = error
-                if len(numbers) > 1:
-                    run.observer.warn(f"{noun} {number} failed; the reason follows at the end.")
-                break
-        else:
-            passed.append(number)
-        run.observer.passed(number)
-
-    list(pool.map(pass_through, numbers))
-    if failures:
-        raise run.failure(phase, failures)
-
-
-def _retrying(step: Callable[[Tries], T], tries: Tries, run: Run, stopping: threading.Event) -> T:
-    while True:
-        try:
-            return step(tries)
-        except CorpusError as error:
-            retry = next_try(error, tries)
-        run.observer.warn(retry.reason)
-        if stopping.wait(retry.delay):
-            raise KeyboardInterrupt
-        tries = retry.tries
+                retry = next_try(error, tries)
+            self._run.observer.warn(retry.reason)
+            if self.stopping.wait(retry.delay):
+                raise KeyboardInterrupt
+            tries = retry.tries

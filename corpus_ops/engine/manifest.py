@@ -70,10 +70,8 @@ def _split(graph: Graph, split: str, files: dict[str, File]) -> dict[str, Any]:
         kind = "text_sentence" if recipe.preprocess.split_sentences else "text_document"
         tokens = [receipt.facts["tokens"] for receipt in parts.values()]
         if recipe.merge and parts:
-            pairs, tokens = (
-                {f"{split}_{kind}": graph.require("merge", recipe.splits.index(split))},
-                [sum(tokens)],
-            )
+            pairs = {f"{split}_{kind}": graph.require("merge", recipe.splits.index(split))}
+            tokens = [sum(tokens)]
         else:
             pairs = {f"{split}_{number:05}_{kind}": receipt for number, receipt in parts.items()}
         files |= {

@@ -19,7 +19,7 @@ from corpus_ops.recipe_file import RecipeFile
 from corpus_ops.sources import Listing, list_source, p3
 from corpus_ops.stages.base import File
 from corpus_ops.stages.filters import find_filter
-from corpus_ops.text.sentences import load_punkt
+from corpus_ops.text.punkt import load_punkt
 from corpus_ops.text.tokenizer import load_tokenizer
 
 Warn = Callable[[str], None]

@@ -133,10 +133,9 @@ class Run:
                 key=job.key,
                 started=now,
                 updated=now,
+                message=str(error),
             )
-            activity.post(
-                self.store, self.plan.name, job.key, record.model_copy(update={"message": str(error)})
-            )
+            activity.post(self.store, self.plan.name, job.key, record)
 
     def post_waiting(self, since: float | None) -> None:
         """Say that this run waits at the first gate, or with None that it no longer does."""
@@ -149,10 +148,8 @@ class Run:
 
     def failure(self, phase: Phase, errors: Mapping[int, CorpusError]) -> CorpusError:
         """One error for all the units of a phase that failed."""
-        noun, (first, *others) = (
-            self.graph.wiring.unit_of(phase.stages[-1]),
-            (errors[n] for n in sorted(errors)),
-        )
+        noun = self.graph.wiring.unit_of(phase.stages[-1])
+        first, *others = (errors[number] for number in sorted(errors))
         if not phase.fans_out or isinstance(first, RecipeError):
             return first
         lines = [str(error) for error in (first, *others[:9])] + ["..."] * (len(others) > 9)

@@ -27,15 +27,18 @@ from corpus_ops.stages import (
 from corpus_ops.stages.base import File, Params, Stage
 
 _ALL: tuple[Stage[Any], ...] = (
-    *(download.DOWNLOAD, decompress.DECOMPRESS, clean.CLEAN, dedup.SIGN, dedup.MATCH, dedup.RESOLVE),
-    *(
-        shuffle.SCATTER,
-        shuffle.GATHER,
-        export.EXPORT,
-        preprocess.PREPROCESS,
-        merge.MERGE,
-        provenance.PROVENANCE,
-    ),
+    download.DOWNLOAD,
+    decompress.DECOMPRESS,
+    clean.CLEAN,
+    dedup.SIGN,
+    dedup.MATCH,
+    dedup.RESOLVE,
+    shuffle.SCATTER,
+    shuffle.GATHER,
+    export.EXPORT,
+    preprocess.PREPROCESS,
+    merge.MERGE,
+    provenance.PROVENANCE,
 )
 STAGES = {stage.name: stage for stage in _ALL}
 
@@ -49,6 +52,7 @@ class Specs(Wiring):
         self._shared: dict[object, Any] = {}
 
     def spec(self, stage: str, number: int) -> Spec:
+        """From the method that is named after the stage."""
         spec: Spec = getattr(self, f"_{stage}")(number)
         return spec
 

@@ -1,7 +1,8 @@
 """Where a recipe stands, read from its last plan, the receipts and what running units post. Nothing is written."""
 
+import functools
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from corpus_ops.engine.activity import Activity, activities
 from corpus_ops.engine.digests import is_present
@@ -14,6 +15,7 @@ from corpus_ops.engine.store import Store
 
 # Stale: built for the latest release, but not for this plan. Missing: never built.
 State = Literal["done", "running", "failed", "stale", "missing"]
+STATES: tuple[State, ...] = get_args(State)
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,11 @@ class Status:
     graph: Graph
     planned: float
     stages: list[StageStatus]
-    active: list[Activity]  # running, retrying or failed units of this plan
+    active: dict[Unit, Activity]  # those that run, wait for another try or have failed
     missing: list[int]  # the chunks that the first gate lacks
     waiting_runs: int
     memory_retries: int
+    stored: int  # what this plan's units hold now; other recipes may share some of it
     latest: str | None
     is_published: bool  # whether the latest release is this plan's
 
@@ -42,38 +45,53 @@ class Status:
 def status_of(store: Store, name: str) -> Status | None:
     last = last_plan_id(store, name)
     plan = last and find_plan(store, name, last.plan)
-    if not last or not plan:
-        return None
-    graph, latest = Graph(store, plan), latest_id(store, name)
-    published = history(store, name).get(latest or "")
-    earlier = find_plan(store, name, published.plan) if published else None
-    released = {chunk.name for chunk in earlier.chunks} if earlier else set()
-    posted = activities(store, name)
-    active, stages = active_units(graph, posted), []
-    for stage in graph.wiring.stages[:-1]:
+    return assess(Graph(store, plan), last.planned, activities(store, name)) if last and plan else None
+
+
+def assess(graph: Graph, planned: float, posted: list[Activity]) -> Status:
+    """Read `posted` before the receipts: a unit's record goes only after its receipt has come."""
+    store, plan, wiring = graph.store, graph.plan, graph.wiring
+    latest = latest_id(store, plan.name)
+    published = history(store, plan.name).get(latest or "")
+    released = _chunk_names(store, plan.name, published.plan) if published else frozenset()
+    active = _active(graph, posted)
+
+    def state(unit: Unit) -> State:
+        if record := active.get(unit):
+            return "failed" if record.state == "failed" else "running"
+        if graph.receipt(unit):
+            return "done"
+        is_chunk = wiring.unit_of(unit.stage) == "chunk"
+        return "stale" if (plan.chunks[unit.number].name in released if is_chunk else released) else "missing"
+
+    stages = []
+    for stage in wiring.stages[:-1]:
         units = graph.units(stage)
-        states = (
-            None
-            if units is None
-            else {unit.number: state_of(graph, unit, active, released) for unit in units}
-        )
-        stages.append(StageStatus(stage, graph.wiring.unit_of(stage), states))
+        states = None if units is None else {unit.number: state(unit) for unit in units}
+        stages.append(StageStatus(stage, wiring.unit_of(stage), states))
     tried = [active.get(unit) or graph.receipt(unit) for unit in graph.known_units()]
     return Status(
         graph=graph,
-        planned=last.planned,
+        planned=planned,
         stages=stages,
-        active=[record.model_copy(update={"number": unit.number}) for unit, record in active.items()],
+        active=active,
         missing=Needs(graph).missing(phases(plan.recipe)[0]),
         waiting_runs=sum(record.state == "waiting" and record.plan == plan.id for record in posted),
         memory_retries=sum(record.memory_retries for record in tried if record),
+        stored=_stored(graph),
         latest=latest,
         is_published=bool(published and published.plan == plan.id),
     )
 
 
-def stored_bytes(graph: Graph) -> int:
-    """What this plan's units hold in the store now. Other recipes may share some of it."""
+@functools.lru_cache(maxsize=32)
+def _chunk_names(store: Store, recipe: str, plan_id: str) -> frozenset[str]:
+    """Remembered, since a plan can be megabytes long and the Corpora page asks again and again."""
+    plan = find_plan(store, recipe, plan_id)
+    return frozenset(chunk.name for chunk in plan.chunks) if plan else frozenset()
+
+
+def _stored(graph: Graph) -> int:
     total = 0
     for unit in graph.known_units():
         if receipt := graph.receipt(unit):
@@ -82,8 +100,7 @@ def stored_bytes(graph: Graph) -> int:
     return total
 
 
-def active_units(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
-    """The units that run, wait for another try or have failed."""
+def _active(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
     by_key = {record.key: record for record in posted if record.state != "waiting"}
     found = {}
     for unit in graph.known_units() if by_key else ():
@@ -91,15 +108,3 @@ def active_units(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
         if job and (record := by_key.get(job.key)) and not (receipt and receipt.finished > record.updated):
             found[unit] = record
     return found
-
-
-def state_of(graph: Graph, unit: Unit, active: dict[Unit, Activity], released: set[str]) -> State:
-    """`released` has the names of the latest release's chunks."""
-    if record := active.get(unit):
-        return "failed" if record.state == "failed" else "running"
-    if graph.receipt(unit):
-        return "done"
-    is_chunk = graph.wiring.unit_of(unit.stage) == "chunk"
-    return (
-        "stale" if (graph.plan.chunks[unit.number].name in released if is_chunk else released) else "missing"
-    )

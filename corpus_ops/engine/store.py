@@ -11,7 +11,7 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     identity: object  # equal for two names of the same bytes on disk
 
 
-class Store(Protocol):
+class Store(Hashable, Protocol):
     """Paths are relative to the root, with forward slashes. Opening a missing file raises FileNotFoundError."""
 
     root: str

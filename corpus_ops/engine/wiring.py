@@ -12,9 +12,9 @@ from corpus_ops.engine.phases import stages_of
 from corpus_ops.engine.plan import Plan
 from corpus_ops.engine.records import Receipt
 from corpus_ops.recipe import Dedup, Shuffle
-from corpus_ops.stages import (
-    dedup,
-)
+from corpus_ops.stages import dedup
+
+_UNITS = {"match": "partition", "merge": "split", "resolve": "all", "provenance": "all"}
 
 
 class Pile(NamedTuple):
@@ -35,14 +35,11 @@ class Wiring:
     def unit_of(self, stage: str) -> str:
         if stage == "gather" or (self.recipe.shuffle and stage in ("export", "preprocess")):
             return "pile"
-        return {"match": "partition", "merge": "split", "resolve": "all", "provenance": "all"}.get(
-            stage, "chunk"
-        )
+        return _UNITS.get(stage, "chunk")
 
     def counted_from(self, stage: str) -> tuple[str, ...]:
-        return {"pile": ("scatter",), "partition": ("sign",), "split": (self.final,)}.get(
-            self.unit_of(stage), ()
-        )
+        counted = {"pile": ("scatter",), "partition": ("sign",), "split": (self.final,)}
+        return counted.get(self.unit_of(stage), ())
 
     def numbers(self, stage: str) -> Sequence[int]:
         match self.unit_of(stage):
@@ -59,11 +56,9 @@ class Wiring:
     def follows(self, stage: str, number: int) -> str | None:
         """The stage whose unit of the same number this one reads."""
         if stage == "decompress":
-            return (
-                "download"
-                if number < len(self.plan.chunks) and self.plan.chunks[number].file.remote
-                else None
-            )
+            # The number may be a pile's, when the graph asks every stage what it follows.
+            is_remote = number < len(self.plan.chunks) and self.plan.chunks[number].file.remote
+            return "download" if is_remote else None
         if stage == "clean":
             return "decompress"
         if stage in ("export", "preprocess") and self.recipe.shuffle:

@@ -13,8 +13,9 @@ from corpus_ops.formats.documents import Ignored, Item, read_document
 from corpus_ops.formats.encodings import as_utf8
 from corpus_ops.formats.json_array import one_per_line
 from corpus_ops.formats.jsonl import cut_lines
-from corpus_ops.formats.rows import ReadOptions, one_line
+from corpus_ops.formats.rows import ReadOptions
 from corpus_ops.formats.streams import Stream
+from corpus_ops.notation import one_line
 
 _DEEPEST = 8
 _DATA_SUFFIXES = {"jsonl", "ndjson", "jsonlines", "json", "parquet", "arrow"}

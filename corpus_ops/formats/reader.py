@@ -18,7 +18,7 @@ from corpus_ops.formats.documents import into_blocks, parse_documents
 from corpus_ops.formats.jsonl import parse_lines
 from corpus_ops.formats.legacy import checked_archive
 from corpus_ops.formats.rows import Block, Drop, Notes, ReadOptions, Rows
-from corpus_ops.formats.streams import Stream, chunks_of
+from corpus_ops.formats.streams import Stream, chunks_of, empty
 from corpus_ops.formats.tally import Tally
 
 __all__ = ["Block", "Drop", "Notes", "ReadOptions", "Rows", "Tally", "parse_block", "read_blocks"]
@@ -33,7 +33,7 @@ def read_blocks(path: Path, name: str, options: ReadOptions) -> Iterator[Block]:
     with file:
         source = Stream(chunks_of(file))
         if not source.peek(1):
-            raise DataError(f"{name} is empty (0 bytes). Download or copy it again, or leave it out.")
+            raise empty(name)
         # A pipe can be read only once, and has no size.
         local, size = (path, path.stat().st_size) if path.is_file() else (None, 0)
         legacy = checked_archive(path, name, options) if local else None

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from corpus_ops.errors import DataError
+from corpus_ops.notation import one_line
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -135,11 +136,6 @@ def _as_text(value: object) -> str | None:
 def describe(value: object) -> str:
     names = {dict: "an object", list: "a list", bool: "true or false", type(None): "null"}
     return names.get(type(value), "a number")
-
-
-def one_line(text: str) -> str:
-    """Safe for a terminal and a log: one line, with no escape sequences."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def excerpt(data: bytes | str, around: int = 0) -> str:

@@ -15,6 +15,10 @@ def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK), b"")
 
 
+def empty(name: str) -> DataError:
+    return DataError(f"{name} is empty (0 bytes). Download or copy it again, or leave it out.")
+
+
 def cut_short(name: str, where: str) -> DataError:
     return DataError(f"{name} is cut short: it ends {where}. Download or copy it again.")
 

@@ -12,8 +12,9 @@ from corpus_ops.errors import DataError
 from corpus_ops.formats import sniff
 from corpus_ops.formats.columns import as_bytes, is_bytes, plain_schema, row_sizes
 from corpus_ops.formats.parquet import ParquetTable, joined
-from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed, one_line
-from corpus_ops.formats.streams import cut_short, damaged
+from corpus_ops.formats.rows import BLOCK_SIZE, ReadOptions, listed
+from corpus_ops.formats.streams import cut_short, damaged, empty
+from corpus_ops.notation import one_line
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _WINDOW = 1 << 16
@@ -25,7 +26,7 @@ class Table:
         with path.open("rb") as file:
             head = file.read(sniff.HEAD)
         if not head:
-            raise DataError(f"{name} is empty (0 bytes). Download or copy it again, or leave it out.")
+            raise empty(name)
         if (container := sniff.container_of(head, name)) not in ("parquet", "arrow"):
             sniff.refuse_impostors(head, name, ReadOptions())
             raise DataError(f"{name} is neither Parquet nor Arrow; it starts with {head[:12]!r}.")

@@ -7,7 +7,16 @@ Each one's libraries load only when a url needs them.
 from corpus_ops.sources.download import fetch
 from corpus_ops.sources.files import Listing, SourceFile
 from corpus_ops.sources.listing import list_source
-from corpus_ops.sources.local import check_unchanged, list_local
+from corpus_ops.sources.local import check_unchanged, list_local, local_digest
 from corpus_ops.sources.urls import redact
 
-__all__ = ["Listing", "SourceFile", "check_unchanged", "fetch", "list_local", "list_source", "redact"]
+__all__ = [
+    "Listing",
+    "SourceFile",
+    "check_unchanged",
+    "fetch",
+    "list_local",
+    "list_source",
+    "local_digest",
+    "redact",
+]

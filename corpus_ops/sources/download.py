@@ -9,7 +9,7 @@ from corpus_ops.errors import DataError
 from corpus_ops.sources import schemes
 from corpus_ops.sources.files import ChangedError, SourceFile, changed
 from corpus_ops.sources.partial import Partial, Poisoned
-from corpus_ops.sources.retry import Transient, Tries
+from corpus_ops.sources.retry import Backoff, Transient
 
 
 def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> str:
@@ -21,7 +21,7 @@ def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> s
     if not file.remote:
         raise ValueError(f"{file.url} is local, and is read where it lies")
     partial.parent.mkdir(parents=True, exist_ok=True)
-    tries = Tries(file.identity)
+    backoff = Backoff(file.identity)
     furthest = 0
 
     def arrived(position: int) -> None:
@@ -29,7 +29,7 @@ def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> s
         # Only new ground counts, or a server that ignores Range and always drops would be tried for ever.
         if position > furthest:
             furthest = position
-            tries.renew()
+            backoff.renew()
         progress(position)
 
     while True:
@@ -40,10 +40,10 @@ def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> s
                 part.keep()
                 return digest
             except Transient as fault:
-                tries.wait(fault)
+                backoff.wait(fault)
             except Poisoned:
                 part.discard()
-                tries.wait(Transient("its bytes differ from one try to the next"))
+                backoff.wait(Transient("its bytes differ from one try to the next"))
             except ChangedError:
                 part.discard()
                 raise
@@ -51,7 +51,7 @@ def fetch(file: SourceFile, partial: Path, progress: Callable[[int], None]) -> s
                 # On NFS, a file that another machine unlinks is gone for open descriptors too.
                 if error.errno != errno.ESTALE:
                     raise
-                tries.wait(Transient("another machine removed the partial download"))
+                backoff.wait(Transient("another machine removed the partial download"))
 
 
 def _complete(file: SourceFile, part: Partial, arrived: Callable[[int], None]) -> str:

@@ -68,6 +68,12 @@ def check_unchanged(file: SourceFile) -> None:
         )
 
 
+def local_digest(file: SourceFile) -> str:
+    """The SHA-256 of a file that is still the pinned version."""
+    check_unchanged(file)
+    return file.sha256 or _sha256(file.url, file.pin)
+
+
 def _existing(pattern: str) -> tuple[Path, Location]:
     """The longest start of the path that exists as it is written, and the segments after it."""
     path = Path(os.path.expanduser(pattern)).absolute()  # noqa: PTH111 (Path's raises on a file "~x")

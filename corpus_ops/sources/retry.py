@@ -27,7 +27,7 @@ class Transient(Exception):
         self.wait = wait
 
 
-class Tries:
+class Backoff:
     def __init__(self, what: str) -> None:
         self._what = what
         self._failures = 0
@@ -54,12 +54,12 @@ class Tries:
 
 
 def retrying(what: str, action: Callable[[], T]) -> T:
-    tries = Tries(what)
+    backoff = Backoff(what)
     while True:
         try:
             return action()
         except Transient as fault:
-            tries.wait(fault)
+            backoff.wait(fault)
 
 
 def busy(status: int, headers: Mapping[str, str]) -> Transient:

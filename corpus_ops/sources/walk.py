@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
 from corpus_ops.errors import DataError
+from corpus_ops.notation import some
 from corpus_ops.sources.files import Location
 from corpus_ops.sources.patterns import Glob
 
@@ -70,7 +71,6 @@ def no_files(url: str, ignored: list[Location]) -> DataError:
     if not ignored:
         return DataError(f"no files at {url}. Correct the path or the pattern.")
     names = sorted(location[-1] or f"{location[-2]}/" for location in ignored)
-    shown = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
     return DataError(
-        f"no data files at {url}; ignored: {shown}. Correct the path, or name a file outright to read it."
+        f"no data files at {url}; ignored: {some(names)}. Correct the path, or name a file outright to read it."
     )

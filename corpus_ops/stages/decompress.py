@@ -1,6 +1,5 @@
 """Decompress: any source file to evenly sized shards of documents. This is also the reshard."""
 
-import hashlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from corpus_ops.formats import shards
 from corpus_ops.formats.reader import Block, Notes, ReadOptions, Tally, parse_block, read_blocks
 from corpus_ops.formats.tables import Table
 from corpus_ops.parallel import ordered_map
-from corpus_ops.sources import SourceFile, check_unchanged, p3
+from corpus_ops.sources import SourceFile, check_unchanged, local_digest, p3
 from corpus_ops.stages.base import Outcome, Params, Stage, Work
 from corpus_ops.stages.ledger import Ledger, dropped_rows, open_ledger
 from corpus_ops.stages.sizing import Cutter
@@ -81,17 +80,9 @@ def _content(params: DecompressParams, work: Work) -> Iterator[tuple[Path, str]]
         with work.local(file) as path:
             yield path, file.sha256
         return
-    check_unchanged(params.file)
-    path = Path(params.file.url)
-    with path.open("rb") as stream:
-        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-    if params.file.sha256 not in (None, sha256):
-        raise DataError(
-            f"{path} has the checksum {sha256}, not {params.file.sha256}. "
-            f"Copy the file again, or correct {params.setting('checksums')}."
-        )
+    sha256 = local_digest(params.file)
     try:
-        yield path, sha256
+        yield Path(params.file.url), sha256
     finally:
         # A file that was rewritten meanwhile also looks damaged, and this is the truer message.
         check_unchanged(params.file)

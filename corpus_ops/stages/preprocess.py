@@ -34,9 +34,8 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
         empty = np.zeros(len(batch), bool)
         empty[encoded.skipped] = True
         origins = batch.drop_columns(["text"])
-        return (encoded, written(origins.filter(~empty), encoded.sizes)), dropped(
-            origins.filter(empty), "empty"
-        )
+        kept, lost = origins.filter(~empty), origins.filter(empty)
+        return (encoded, written(kept, encoded.sizes)), dropped(lost, "empty")
 
     skips: Counter[str] = Counter()
     with open_ledger(work) as ledger, work.create("tokens.bin") as out, work.create("tokens.idx") as index:

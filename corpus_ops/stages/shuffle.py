@@ -20,7 +20,7 @@ from corpus_ops.stages.base import Counts, File, Outcome, Params, Stage, Work
 from corpus_ops.stages.documents import Selecting, map_documents
 from corpus_ops.stages.ledger import Records, dropped, open_ledger
 from corpus_ops.stages.sizing import rebatch
-from corpus_ops.stages.sorter import Sorter
+from corpus_ops.stages.sorter import HashSorter
 
 # Two piles that meet in a frame both read it, so scatter's frames are small.
 _SCATTER_FRAME = 1 << 17
@@ -45,7 +45,7 @@ class GatherParams(Params):
 
 def scatter(params: ScatterParams, work: Work) -> Outcome:
     splits = [*(split for split, _ in params.holdout), params.split]
-    sorters = {split: Sorter(_sort_limit(work) // len(splits), work.scratch) for split in splits}
+    sorters = {split: HashSorter(_sort_limit(work) // len(splits), work.scratch) for split in splits}
     origin = json.dumps([params.seed, params.source, params.path]).encode()
 
     def draw(batch: Documents) -> tuple[tuple[Documents, NDArray[np.intp], NDArray[np.int64]], Records]:
@@ -87,7 +87,7 @@ def scatter(params: ScatterParams, work: Work) -> Outcome:
 
 def gather(params: GatherParams, work: Work) -> Outcome:
     span = range((params.pile << 64) // params.piles, (params.pile + 1 << 64) // params.piles)
-    sorter = Sorter(_sort_limit(work), work.scratch, span)
+    sorter = HashSorter(_sort_limit(work), work.scratch, span)
     counts = Counts()
     done, total = 0, sum(file.size for file in work.inputs["docs"]) // params.piles
     for chunk, docs, index in zip(params.chunks, work.inputs["docs"], work.inputs["index"], strict=True):

@@ -19,7 +19,7 @@ _RANGES = 64
 _SLICE = 1 << 20
 
 
-class Sorter:
+class HashSorter:
     def __init__(self, limit: int, scratch: Path, span: range = range(1 << 64)) -> None:
         self._limit, self._scratch, self._span = limit, scratch, span
         self._step = -((span.start - span.stop) // _RANGES)
@@ -44,7 +44,7 @@ class Sorter:
         self._spill()
         for path in sorted(self._folder.iterdir()):
             start = self._span.start + int(path.name) * self._step
-            part = Sorter(self._limit, self._scratch, range(start, start + self._step))
+            part = HashSorter(self._limit, self._scratch, range(start, start + self._step))
             with path.open("rb") as file:
                 for frame in frames.read_frames(file, path.stat().st_size):
                     part.add(shards.decode(frame))

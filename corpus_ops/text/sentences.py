@@ -12,10 +12,6 @@ from itertools import chain
 import orjson
 import regex  # type: ignore[import-untyped]
 
-from corpus_ops.text.punkt import load_punkt
-
-__all__ = ["Splitter", "load_punkt"]
-
 # NLTK matches with the `regex` package, for which U+001C to U+001F are not spaces, as they are for `re`.
 _SPACES = "\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _SPACE, _SOLID = f"[{_SPACES}]", f"[^{_SPACES}]"

@@ -23,10 +23,8 @@ class Client:
             )
         self.url, self._token, self._login = redact(url).rstrip("/"), token, login
         self._session = requests.Session()
-        self._session.trust_env = urlsplit(url).hostname not in (
-            "127.0.0.1",
-            "localhost",
-        )  # no proxy for these
+        # A proxy cannot reach this machine's own Airflow.
+        self._session.trust_env = urlsplit(url).hostname not in ("127.0.0.1", "localhost")
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         answer = self._send(method, f"/api/v2{path}", **options) if self._token else None

@@ -11,6 +11,7 @@ from corpus_ops.notation import show_duration
 
 _LINE_EVERY = 5.0
 _PATIENCE = 120.0  # for an API server that is restarting
+_TROUBLE = {"up_for_retry": "to retry", "failed": "failed"}
 
 
 def follow(client: Client, dag_id: str, run_id: str, say: Callable[[str], None]) -> str:
@@ -25,7 +26,8 @@ def follow(client: Client, dag_id: str, run_id: str, say: Callable[[str], None])
             if time.monotonic() - shown_at >= _LINE_EVERY:
                 line, shown_at = _progress(client, client.tasks(dag_id, run_id)), time.monotonic()
                 if line != shown:
-                    say(f"{show_duration(shown_at - started):>7}  {(shown := line)}")
+                    say(f"{show_duration(shown_at - started):>7}  {line}")
+                    shown = line
             answered = time.monotonic()
         except NetworkError:
             if time.monotonic() - answered > _PATIENCE:
@@ -53,9 +55,6 @@ def _progress(client: Client, tasks: list[dict[str, Any]]) -> str:
                 f"{stage} {seen['success']}/{seen.total()}{trouble}" if group else f"{stage}{trouble}"
             )
     return "  ".join(parts) or "queued"
-
-
-_TROUBLE = {"up_for_retry": "to retry", "failed": "failed"}
 
 
 def _outcome(client: Client, dag_id: str, run_id: str, state: str) -> str:

@@ -156,10 +156,8 @@ class BuildOperator(CorpusOperator):
             if self.batch is None:
                 numbers, at_once = run.needs.stale(phase), 1
             else:
-                numbers, at_once = (
-                    parse_ranges(self.batch, _ANY_NUMBER),
-                    context.get("expanded_ti_count") or _ANY_NUMBER,
-                )
+                numbers = parse_ranges(self.batch, _ANY_NUMBER)
+                at_once = context.get("expanded_ti_count") or _ANY_NUMBER
                 if len(numbers) == 1:
                     label = printable(run.graph.wiring.label(phase.stages[-1], numbers[0]))
                     context["label"] = f"{numbers[0]} {label}"[:200]  # type: ignore[typeddict-unknown-key]

@@ -119,6 +119,9 @@ def test_a_bad_file_in_a_batch_fails_alone_and_its_task_can_be_cleared(airflow, 
     )
     status = json.loads(cli("status", "batched", "--json", "--root", airflow.root).stdout)
     assert (status["missing"], status["release"]) == ([17], None)
+    until(
+        lambda: airflow.notices.exists() and "batched failed" in airflow.notices.read_text(), "the notifier"
+    )
 
     path.write_bytes(whole)
     assert "--data-path" in airflow.backfill("batched").stdout

@@ -14,7 +14,7 @@ from corpus_ops import DataError
 from corpus_ops.engine import activity, records
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.plan import last_plan
-from corpus_ops.engine.status import status_of, stored_bytes
+from corpus_ops.engine.status import status_of
 from corpus_ops.engine.store import LocalStore, open_store
 from tests.support.corpus import prose, until, write_chunks, write_rows
 from tests.support.s3 import serve_s3
@@ -49,7 +49,7 @@ def settled(watch, project):
     def agreed():
         picture = watch.look()
         found = {stage: states and states.replace("-", "") for stage, states in letters(picture).items()}
-        return found == wanted and picture["stored"] == stored_bytes(status.graph) and picture
+        return found == wanted and picture["stored"] == status.stored and picture
 
     return until(agreed, "the picture to agree with status", 20)
 
@@ -151,4 +151,4 @@ def test_a_bucket_gives_the_same_picture(project, monkeypatch):
             s3.put(f"store/{entry.path}", (project.root / entry.path).read_bytes())
         picture = Watch(ListedStore(open_store(f"{s3.url}/store")), "corpus").look()
     assert letters(picture) == dict.fromkeys(("decompress", "export"), "d" * 16 + "m")
-    assert picture["stored"] == stored_bytes(status_of(LocalStore(project.root), "corpus").graph)
+    assert picture["stored"] == status_of(LocalStore(project.root), "corpus").stored

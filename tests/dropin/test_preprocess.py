@@ -167,7 +167,7 @@ def test_wide_ids_are_int32_and_nothing_is_truncated(preprocess, data, output, t
         ("--apend-eod", "no flag --apend-eod. Use --append-eod"),
         ("--chunk-size 25", "leave it out"),
         ("--max-row-size huge", "--max-row-size.*not a size"),
-        ("--encoding klingon", "--encoding klingon"),
+        ("--encoding klingon", '--encoding: "klingon" is not'),
         ("--input s3://bucket/a.jsonl", "corpus-ops run"),
     ],
 )

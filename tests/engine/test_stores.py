@@ -8,8 +8,14 @@ import pytest
 
 import corpus_ops
 from corpus_ops import RecipeError
-from corpus_ops.engine.store import open_store
+from corpus_ops.engine.local import drive
+from corpus_ops.engine.observer import Observer
+from corpus_ops.engine.run import Request, Run, start
+from corpus_ops.engine.store import LocalStore, open_store
+from corpus_ops.errors import NetworkError
+from corpus_ops.recipe_file import load_recipe
 from tests.support.corpus import cli, digests, prose, sha256, write_chunks, write_rows
+from tests.support.project import trained_on
 from tests.support.s3 import serve_s3
 
 
@@ -60,8 +66,8 @@ def test_records_are_replaced_whole_or_written_once(store):
 def test_large_files_stream_in_and_out(store, size, tmp_path):
     content = random.Random(size).randbytes(size)
     with store.create("unit/data") as file:
-        for start in range(0, size, 3_000_000):
-            file.write(content[start : start + 3_000_000])
+        for at in range(0, size, 3_000_000):
+            file.write(content[at : at + 3_000_000])
     store.write("release/data", b"older")
     store.link("unit/data", "release/data")
     store.remove("unit")
@@ -118,3 +124,22 @@ def test_a_missing_bucket_is_named(project, s3):
     write_chunks(project.data, 1)
     with pytest.raises(RecipeError, match="the bucket nowhere does not exist"):
         corpus_ops.run(project.file, root="s3://nowhere/store")
+
+
+def test_a_store_that_fails_between_units_is_asked_again(project):
+    class Flaky(LocalStore):
+        armed = False
+
+        def read(self, path):
+            if self.armed and "receipts/" in path:
+                self.armed = False
+                raise NetworkError("the server answered SlowDown.")
+            return super().read(path)
+
+    texts = write_chunks(project.data, 1)
+    store, warnings = Flaky(project.root), []
+    observer = Observer(lambda _: None, warnings.append)
+    run = Run(store, start(store, load_recipe(project.file), Request(), observer), observer)
+    store.armed = True
+    assert trained_on(drive(run).release.location) == texts[0]
+    assert warnings == ["the server answered SlowDown. Trying again in 2 s."]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from corpus_ops.stages import shuffle
-from corpus_ops.stages.sorter import Sorter
+from corpus_ops.stages.sorter import HashSorter
 from tests.support.corpus import digests, exported_texts, manifest, prose, receipts, stored, write_rows
 from tests.support.project import trained_on
 
@@ -153,7 +153,7 @@ def test_the_sorter_sorts_whatever_fits(tmp_path, limit):
     rng = random.Random(limit)
     keys = [(rng.getrandbits(64), rng.getrandbits(64)) for _ in range(1500)]
     keys += [(keys[0][0], 1), (keys[0][0], 0), (2**64 - 1, 5), (0, 5)]
-    sorter = Sorter(limit, tmp_path)
+    sorter = HashSorter(limit, tmp_path)
     for start in range(0, len(keys), 100):
         high, low = (pa.array(column, pa.uint64()) for column in zip(*keys[start : start + 100], strict=True))
         sorter.add(pa.record_batch({"high": high, "low": low}))

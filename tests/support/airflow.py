@@ -3,6 +3,7 @@
 Its Hub is a loopback server, and the two recipes with another host are replaced, so no DAG can reach a real URL.
 """
 
+import json
 import os
 import signal
 import socket
@@ -14,6 +15,22 @@ import pytest
 
 from tests.support.corpus import COMMAND, cli, recipe_text, until
 from tests.support.hub import serve_hub
+
+_NOTIFIER = """\
+from airflow.sdk import BaseNotifier
+
+
+class Noting(BaseNotifier):
+    template_fields = ("text",)
+
+    def __init__(self, text):
+        super().__init__()
+        self.text = text
+
+    def notify(self, context):
+        with open(__file__.replace("noting.py", "noting.txt"), "a") as file:
+            print(self.text, file=file)
+"""
 
 
 def free_port():
@@ -32,12 +49,17 @@ class Airflow:
             (self.recipes / f"{name}.yaml").write_text(
                 recipe_text(sources={"none": {"url": "none"}}, export={})
             )
+        (folder / "notifier").mkdir()
+        (folder / "notifier/noting.py").write_text(_NOTIFIER)
+        self.notices = folder / "notifier/noting.txt"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {
             **env,
             "CORPUS_OPS_RECIPES": str(self.recipes),
             "CORPUS_OPS_SLOTS": "2",
+            "CORPUS_OPS_NOTIFIER": json.dumps({"class": "noting.Noting", "text": "{{ dag.dag_id }} failed"}),
+            "PYTHONPATH": str(folder / "notifier"),
             # Files are parsed when a test asks, which leaves the cores to the tasks.
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         }

@@ -8,7 +8,7 @@ import pytest
 
 from corpus_ops.text import subwords, wordpiece
 from corpus_ops.text.encoder import Encoder
-from corpus_ops.text.sentences import load_punkt
+from corpus_ops.text.punkt import load_punkt
 from corpus_ops.text.tokenizer import load_tokenizer
 from tests.support.references import bert_ids, library_ids
 from tests.support.tokenizers import (

@@ -8,7 +8,8 @@ import zipfile
 import pytest
 
 from corpus_ops.errors import RecipeError
-from corpus_ops.text.sentences import Splitter, load_punkt
+from corpus_ops.text.punkt import load_punkt
+from corpus_ops.text.sentences import Splitter
 from tests.support.references import nltk_splitter, sample_texts
 from tests.support.tokenizers import write_punkt
 

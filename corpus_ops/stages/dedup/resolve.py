@@ -38,10 +38,8 @@ def resolve(params: ResolveParams, work: Work) -> Outcome:
             keepers = verdicts.keepers[positions]
             found = np.empty(len(positions), DUPLICATE)
             found["file"], found["row"] = numbers[verdicts.chunk_of(positions)], verdicts.rows[positions]
-            found["keeper_file"], found["keeper_row"] = (
-                numbers[verdicts.chunk_of(keepers)],
-                verdicts.rows[keepers],
-            )
+            found["keeper_file"] = numbers[verdicts.chunk_of(keepers)]
+            found["keeper_row"] = verdicts.rows[keepers]
             found["score"] = verdicts.scores[positions] / SAME
             file.write(found.tobytes())
     with work.create("clusters.json") as file:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpus_ops.errors import DataError
+from corpus_ops.notation import one_line
 from corpus_ops.stages.base import Params, Work
 from corpus_ops.stages.dedup import records
 from corpus_ops.stages.dedup.records import DIGEST, SAME
@@ -129,7 +130,7 @@ def check_losses(verdicts: Verdicts, losses: Sequence[int], max_loss: Mapping[st
                 f"or more. If not, raise dedup.threshold, or set sources.{source}.exact to true.",
             ]
     if complaints:
-        raise DataError("\n".join(map(_printable, complaints)))
+        raise DataError("\n".join(map(one_line, complaints)))
 
 
 def _cluster_lines(verdicts: Verdicts, indexes: Sequence[int]) -> Iterator[str]:
@@ -145,7 +146,3 @@ def _cluster_lines(verdicts: Verdicts, indexes: Sequence[int]) -> Iterator[str]:
         yield f"  {cluster.lost:,} like {show(cluster.keeper)}"
         for position in cluster.examples:
             yield f"    {verdicts.scores[position] / SAME:.2f} {show(position)}"
-
-
-def _printable(line: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -4,8 +4,8 @@ So a look costs the receipts that are new since the last one, and not all of the
 """
 
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 from typing import Any, cast
 
 from corpus_airflow.dashboard.listings import RECEIPTS, UNITS, ListedStore
@@ -13,11 +13,10 @@ from corpus_airflow.dashboard.pace import pace_of
 from corpus_ops.engine import records
 from corpus_ops.engine.activity import Activity, activities
 from corpus_ops.engine.graph import Graph, Unit
-from corpus_ops.engine.needs import Needs
-from corpus_ops.engine.phases import EVICTABLE, phases
+from corpus_ops.engine.phases import EVICTABLE
 from corpus_ops.engine.plan import Plan, find_plan, last_plan_id
-from corpus_ops.engine.release import Published, find_release, history, latest_id
-from corpus_ops.engine.status import active_units, state_of, stored_bytes
+from corpus_ops.engine.release import find_release, history, latest_id
+from corpus_ops.engine.status import StageStatus, assess
 from corpus_ops.engine.store import LocalStore, Store
 from corpus_ops.notation import show_ranges
 
@@ -37,47 +36,38 @@ class Watch:
         self.graph: Graph | None = None
         self._seen: dict[str, dict[Unit, tuple[str, object]]] = {}  # by stage: a receipt's path and stamp
         self._releases: dict[str, dict[str, Any]] = {}
-        self._released: tuple[str | None, set[str]] = (None, set())
 
     def look(self) -> Picture:
         store, name = self._store, self._name
-        last = last_plan_id(store, name)
-        # Activity first: a unit's record goes only after its receipt has come, so none falls in between.
-        posted = activities(store, name)
+        last, posted = last_plan_id(store, name), activities(store, name)
         graph = last and self._update(last.plan)
-        latest, published = latest_id(store, name), history(store, name)
-        releases = self._describe_releases(list(published), latest)
+        releases = self._describe_releases(list(history(store, name)), latest_id(store, name))
         if not last or not graph:
             return {"plan": None, "releases": releases}
 
-        current = published.get(latest or "")
-        active, now = active_units(graph, posted), time.time()
-        running = {unit: record for unit, record in active.items() if record.state == "running"}
+        status, now = assess(graph, last.planned, posted), time.time()
+        running = {unit: record for unit, record in status.active.items() if record.state == "running"}
         receipts = [receipt for unit in graph.known_units() if (receipt := graph.receipt(unit))]
-        is_published = bool(current and current.plan == last.plan)
         newest = max((receipt.finished for receipt in receipts), default=0)
-        stages = self._stages(graph, active, current)
         pace = pace_of(graph, running, last.planned, now)
-        retried = [receipt for receipt in receipts if receipt.memory_retries]
         return {
             "plan": last.plan,
             "planned": last.planned,
             "description": graph.plan.recipe.description,
             "chunks": len(graph.plan.chunks),
-            "stages": stages,
-            "progress": _progress(stages),
+            "stages": [_letters(graph, stage) for stage in status.stages],
+            "progress": _progress(status.stages),
             "running": len(running),
-            "busy": bool(running) or (not is_published and now - newest < _LULL),
+            "busy": bool(running) or (not status.is_published and now - newest < _LULL),
             "pace": pace and pace._asdict(),
-            "notes": _notes(graph, active),
-            "failed": sum(record.state == "failed" for record in active.values()),
-            "memory_retries": sum(receipt.memory_retries for receipt in retried)
-            + sum(record.memory_retries for record in active.values()),
-            "fewest_workers": min((receipt.workers for receipt in retried), default=None),
-            "waiting_runs": sum(record.state == "waiting" and record.plan == last.plan for record in posted),
-            "missing": show_ranges(Needs(graph).missing(phases(graph.plan.recipe)[0])),
-            "stored": stored_bytes(graph),
-            "is_published": is_published,
+            "notes": _notes(graph, status.active),
+            "failed": sum(record.state == "failed" for record in status.active.values()),
+            "memory_retries": status.memory_retries,
+            "fewest_workers": min((r.workers for r in receipts if r.memory_retries), default=None),
+            "waiting_runs": status.waiting_runs,
+            "missing": show_ranges(status.missing),
+            "stored": status.stored,
+            "is_published": status.is_published,
             "releases": releases,
         }
 
@@ -116,28 +106,6 @@ class Watch:
             self._listed.refresh(UNITS + stage)
         return True
 
-    def _stages(self, graph: Graph, active: dict[Unit, Activity], current: Published | None) -> list[Picture]:
-        """A letter a unit: done, running, failed, stale, missing, or `-` where there is nothing to do."""
-        if self._released[0] != (plan_id := current.plan if current else None):
-            plan = (
-                graph.plan if plan_id == graph.plan.id else find_plan(self._store, self._name, plan_id or "")
-            )
-            self._released = plan_id, {chunk.name for chunk in plan.chunks} if plan else set()
-        released, chunks = self._released[1], graph.plan.chunks
-        found = []
-        for stage in graph.wiring.stages[:-1]:
-            kind, units = graph.wiring.unit_of(stage), graph.units(stage)
-            count = (
-                len(chunks) if kind == "chunk" else max((unit.number + 1 for unit in units or ()), default=0)
-            )
-            letters = ["-"] * count
-            for unit in units or ():
-                letters[unit.number] = state_of(graph, unit, active, released)[0]
-            labels = [] if kind == "chunk" else [graph.wiring.label(stage, n) for n in range(count)]
-            states = None if units is None else "".join(letters)
-            found.append({"stage": stage, "unit": kind, "states": states, "labels": labels})
-        return found
-
     def _describe_releases(self, ids: list[str], latest: str | None) -> list[Picture]:
         for new in set(ids) - set(self._releases):
             if release := find_release(self._store, f"{self._name}/releases/{new}"):
@@ -161,11 +129,18 @@ def _notes(graph: Graph, active: dict[Unit, Activity]) -> list[Picture]:
     ]
 
 
-def _progress(stages: list[Picture]) -> float:
+def _letters(graph: Graph, status: StageStatus) -> Picture:
+    """A letter a unit: done, running, failed, stale, missing, or `-` where there is nothing to do."""
+    states, by_chunk = status.states, status.unit == "chunk"
+    numbers = range(len(graph.plan.chunks) if by_chunk else max(states or (), default=-1) + 1)
+    return {
+        "stage": status.stage,
+        "unit": status.unit,
+        "states": None if states is None else "".join(states.get(n, "-")[0] for n in numbers),
+        "labels": [] if by_chunk else [graph.wiring.label(status.stage, n) for n in numbers],
+    }
+
+
+def _progress(stages: list[StageStatus]) -> float:
     """Each stage counts the same, since how long the later ones take is not known before they start."""
-    shares = []
-    for stage in stages:
-        letters = Counter(stage["states"] or "m")
-        if units := letters.total() - letters["-"]:
-            shares.append(letters["d"] / units)
-    return sum(shares) / len(shares)
+    return fmean(len(s.having("done")) / len(s.states) if s.states else 0 for s in stages if s.states != {})
