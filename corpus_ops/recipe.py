@@ -106,7 +106,7 @@ class Source(Settings):
 
 class Exclusion(Settings):
     file: Text
-    row: Annotated[int, Field(ge=1)] | None = None
+    row: Annotated[int, Field(ge=1, le=10**18)] | None = None
     reason: Text
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
 

@@ -2,7 +2,7 @@
 
 from corpus_ops.engine import records
 from corpus_ops.engine.graph import Graph, Unit
-from corpus_ops.engine.plan import Plan
+from corpus_ops.engine.plan import Plan, recipes_in_store
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.notation import some
@@ -11,7 +11,7 @@ from corpus_ops.notation import some
 class Contents(records.Record):
     """The source files as they were last published."""
 
-    files: dict[str, dict[str, str | None]]  # digest by source and path; None if it was not read
+    files: dict[str, dict[str, str | None]]  # digest by source and path; None if it has never been read
     excluded: dict[str, str]  # by FILE:ROW, the file's digest when the entry was first used
 
 
@@ -37,26 +37,33 @@ def check_shrink(store: Store, plan: Plan) -> None:
 
 def checked_contents(graph: Graph) -> Contents:
     """What to record with the release. Raises if an excluded row may no longer be the one that was meant."""
-    before, now = _load(graph.store, graph.plan.name), Contents(files={}, excluded={})
-    for number, chunk in enumerate(graph.plan.chunks):
+    store, plan = graph.store, graph.plan
+    before, now = _load(store, plan.name), Contents(files={}, excluded={})
+    first_used: dict[str, str] = {}
+    if any(chunk.exclusions for chunk in plan.chunks):
+        # Other recipes' too, since `extends` and --name carry an entry to another name.
+        for name in (*recipes_in_store(store), plan.name):
+            first_used |= _load(store, name).excluded
+    for number, chunk in enumerate(plan.chunks):
         receipt = None if chunk.skipped else graph.receipt(Unit("decompress", number))
-        now.files.setdefault(chunk.source, {})[chunk.file.path] = receipt.facts["sha256"] if receipt else None
-        if not receipt:
-            continue
-        sha256, last_row = receipt.facts["sha256"], receipt.facts["last_row"]
-        for row in chunk.exclusions:
+        published = before.files.get(chunk.source, {}).get(chunk.file.path)
+        # What is known of a file outlasts a release that does not read it.
+        sha256 = receipt.facts["sha256"] if receipt else published
+        now.files.setdefault(chunk.source, {})[chunk.file.path] = sha256
+        for row in filter(None, chunk.exclusions):
             entry = f"{chunk.name}:{row}"
-            published = before.files.get(chunk.source, {}).get(chunk.file.path)
-            if (chunk.confirmed.get(row) or before.excluded.get(entry) or published or sha256) != sha256:
+            meant = chunk.confirmed.get(row) or first_used.get(entry) or published or sha256
+            if meant:
+                now.excluded[entry] = meant
+            if receipt and meant != sha256:
                 raise RecipeError(
                     f"exclude: {chunk.name} has changed since row {row} of it was chosen, so that row may now be "
                     f"another document. Check the row, then add `sha256: {sha256}` to the entry, or remove it."
                 )
-            if row > last_row:
+            if receipt and row > (last := receipt.facts["last_row"]):
                 raise RecipeError(
-                    f"exclude: {chunk.name} has no row {row}; its last is {last_row}. Mend the entry."
+                    f"exclude: {chunk.name} has no row {row}; its last is {last}. Mend the entry."
                 )
-            now.excluded[entry] = sha256
     return now
 
 

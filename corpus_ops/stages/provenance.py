@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from corpus_ops.errors import CorpusError
+from corpus_ops.errors import CorpusError, RecipeError
 from corpus_ops.stages.base import Counts, Outcome, Params, Stage, Work
 from corpus_ops.stages.dedup import DUPLICATE
 from corpus_ops.stages.ledger import DROPPED, REASONS, WRITTEN, read_records
@@ -116,8 +116,16 @@ def _write_origins(split: str, params: ProvenanceParams, work: Work) -> tuple[An
 
 
 def _write_drops(params: ProvenanceParams, work: Work) -> Any:
-    """Returns the drops per file and reason."""
+    """Returns the drops per file and reason. Every excluded row must be among them."""
     counts = np.zeros((len(params.files), len(REASONS)), np.int64)
+    unmet = {
+        (n, row) for n, entry in enumerate(params.files) if not entry.skipped for row in entry.exclusions
+    }
+    excluded = np.array([row for _, row in unmet], np.uint64)
+
+    def meet(records: Any) -> None:
+        unmet.difference_update(records[np.isin(records["row"], excluded)][["file", "row"]].tolist())
+
     with work.create("drops") as out:
         for side, file in zip(params.drops, work.inputs["drops"], strict=True):
             with work.stream(file) as stream:
@@ -126,11 +134,19 @@ def _write_drops(params: ProvenanceParams, work: Work) -> Any:
                     drops["reason"], drops["stage"] = records["reason"], STAGES.index(side.of)
                     out.write(drops.tobytes())
                     np.add.at(counts, (drops["file"], drops["reason"]), 1)
+                    meet(drops)
     for file in work.inputs["duplicates"]:
         with work.create("duplicates") as out, work.stream(file) as stream:
             for records in read_records(stream, DUPLICATE):
                 out.write(records.tobytes())
                 np.add.at(counts[:, REASONS.index("duplicate")], records["file"], 1)
+                meet(records)
+    for number, row in sorted(unmet):
+        entry = params.files[number]
+        raise RecipeError(
+            f"exclude: row {row} of {entry.source}/{entry.path} is a blank line, not a document. "
+            "Rows are lines, counted from 1. Mend the entry."
+        )
     return counts
 
 
@@ -149,7 +165,7 @@ def _write_bad_rows(params: ProvenanceParams, work: Work) -> None:
                 for line in stream:
                     bad = {"file": f"{entry.source}/{entry.path}", **json.loads(line)}
                     if bad["row"] in entry.exclusions:
-                        bad["detail"] = "excluded"
+                        bad["detail"] = "the row is not shown, since it is excluded"
                     _write_line(out, bad)
 
 

@@ -54,6 +54,7 @@ def test_a_row_entry_for_a_changed_file_is_an_error(project):
     [
         ("a.jsnol:1", r"not one of the source files.*web/a\.jsonl"),
         ("a.jsonl:9", "has no row 9; its last is 2"),
+        (f"a.jsonl:{2**70}", "exclude.0.row"),
     ],
 )
 def test_an_entry_that_matches_nothing_is_an_error(project, file, message):
@@ -61,3 +62,33 @@ def test_an_entry_that_matches_nothing_is_an_error(project, file, message):
     project.recipe(exclude=[{"file": file, "reason": "takedown"}])
     with pytest.raises(RecipeError, match=message):
         project.run()
+
+
+def test_a_blank_line_is_no_row_to_exclude(project):
+    (project.data / "a.jsonl").write_text('{"text": "One."}\n\n{"text": "Secret."}\n')
+    project.recipe(exclude=[{"file": "a.jsonl:2", "reason": "takedown"}])
+    with pytest.raises(RecipeError, match=r"row 2 of web/a\.jsonl is a blank line"):
+        project.run()
+
+
+def test_a_change_is_noticed_after_a_release_without_the_file_and_under_another_name(project):
+    path = write_rows(project.data / "a.jsonl", ["One.", "Secret."])
+    write_rows(project.data / "b.jsonl", ["Other."])
+    entry = {"file": "a.jsonl:2", "reason": "takedown"}
+    project.recipe(exclude=[entry])
+    project.run()
+    write_rows(path, ["Zero.", "One.", "Secret."])
+    project.recipe(exclude=[entry, {"file": "a.jsonl", "reason": "broken"}])
+    assert trained_on(project.run().release) == ["Other."]
+    project.recipe(exclude=[entry])
+    for name in (None, "another"):
+        with pytest.raises(RecipeError, match="has changed since row 2"):
+            project.run(name=name)
+
+
+def test_a_folder_with_the_name_of_its_source(project):
+    write_rows(project.data / "a.jsonl", ["Above."])
+    write_rows(project.data / "web/a.jsonl", ["Below."])
+    for file, left in (("web/a.jsonl", "Below."), ("web/web/a.jsonl", "Above.")):
+        project.recipe(exclude=[{"file": file, "reason": "broken"}])
+        assert trained_on(project.run().release) == [left]
