@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 
 from corpus_ops.errors import RecipeError
 
@@ -32,20 +33,28 @@ def parse_duration(value: object) -> float:
     return float(found[1]) * _SECONDS[found[2] or "s"]
 
 
-def parse_ranges(text: str, count: int) -> list[int]:
-    """The chunk numbers that `5-12,20` names, of `count` chunks."""
+def range_ends(text: str) -> list[tuple[int, int]]:
+    """The first and last number of each part of `5-12,20`."""
     if not re.match(RANGES_PATTERN, text):
         raise RecipeError(f"{text!r} is not a range of chunks. Write one such as 5-12,20.")
-    numbers: set[int] = set()
-    for part in text.split(","):
-        first, _, rest = part.partition("-")
-        start, end = int(first), int(rest or first)
+    ends = [(int(part.partition("-")[0]), int(part.rpartition("-")[2])) for part in text.split(",")]
+    for start, end in ends:
         if start > end:
-            raise RecipeError(f"the chunk range {part.strip()} runs backwards. Write {end}-{start}.")
-        if end >= count:
-            raise RecipeError(f"there is no chunk {end}: the chunks are 0-{count - 1}. Narrow the range.")
-        numbers.update(range(start, end + 1))
-    return sorted(numbers)
+            raise RecipeError(f"the chunk range {start}-{end} runs backwards. Write {end}-{start}.")
+    return ends
+
+
+def parse_ranges(text: str, count: int) -> list[int]:
+    """The chunk numbers that `5-12,20` names, of `count` chunks."""
+    ends = range_ends(text)
+    if (last := max(end for _, end in ends)) >= count:
+        raise RecipeError(f"there is no chunk {last}: the chunks are 0-{count - 1}. Narrow the range.")
+    return sorted({number for start, end in ends for number in range(start, end + 1)})
+
+
+def recipe_name(reference: str) -> str:
+    """A recipe is given by its name or by its file."""
+    return PurePath(reference).stem if reference.lower().endswith((".yaml", ".yml")) else reference
 
 
 def show_ranges(numbers: Iterable[int]) -> str:

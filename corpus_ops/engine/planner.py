@@ -52,18 +52,22 @@ def make_plan(loaded: RecipeFile, warn: Warn) -> tuple[Plan, dict[File, bytes]]:
         if settings.split_sentences:
             assets["punkt"] = asset("punkt", load_punkt(Path(settings.punkt) if settings.punkt else None))
 
-    listings = {name: _list(name, source, recipe.exclude) for name, source in recipe.sources.items()}
+    listings = {name: _list(name, recipe) for name in recipe.sources}
     chunks = [
         chunk for name in listings for chunk in _chunks(name, recipe.sources[name], listings[name], warn)
     ]
     _exclude(chunks, recipe.exclude)
+    for name in recipe.sources:
+        own = [chunk for chunk in chunks if chunk.source == name and chunk.p3]
+        for warning in p3.check_copy(name, {chunk.file.path: not chunk.skipped for chunk in own}):
+            warn(warning)
     for number, rows in _drop_lists(recipe, chunks).items():
         chunks[number].drop_list = asset("drop_list", rows)
     if all(chunk.skipped for chunk in chunks):
         raise RecipeError("every source file is excluded or unread. Remove an entry from exclude.")
     ignored = {name: list(listing.ignored) for name, listing in listings.items() if listing.ignored}
     for name, paths in ignored.items():
-        warn(f"{name}: ignored {count_of(len(paths), 'file')} that cannot be data: {some(paths)}")
+        warn(f"{name}: ignored {count_of(len(paths), 'file')}: {some(paths)}")
     plan = Plan(
         name=loaded.name,
         recipe=recipe,
@@ -94,11 +98,13 @@ def find_file(reference: str, files: Sequence[tuple[str, str]], setting: str = "
     )
 
 
-def _list(name: str, source: Source, exclusions: Sequence[Exclusion]) -> Listing:
-    whole_files = {entry.file for entry in exclusions if entry.row is None}
+def _list(name: str, recipe: Recipe) -> Listing:
+    source, whole_files = recipe.sources[name], {entry.file for entry in recipe.exclude if entry.row is None}
 
     def is_read(path: str) -> bool:
-        if path in whole_files or f"{name}/{path}" in whole_files:
+        # A bare path that could also be SOURCE/PATH may mean another file, which only the listing can tell.
+        is_bare = path.partition("/")[0] not in recipe.sources
+        if (is_bare and path in whole_files) or f"{name}/{path}" in whole_files:
             return False
         return source.kind != "p3" or bool((route := _route(path, source)) and route.split)
 
@@ -119,6 +125,9 @@ def _list(name: str, source: Source, exclusions: Sequence[Exclusion]) -> Listing
             + (f" that matches configs {source.configs}" if source.configs else "")
             + ". Its url must be the folder that holds the config folders."
         )
+    configs = {route.config for file in files if (route := _route(file.path, source))}
+    if idle := [glob for glob in source.configs if not fnmatch.filter(configs, glob)]:
+        raise RecipeError(f"sources.{name}.configs: {idle[0]} matches no config. Correct it, or remove it.")
     strays = [file.path for file in listing.files if not p3.route(file.path, source.mixture)]
     return dataclasses.replace(listing, files=files, ignored=[*listing.ignored, *strays])
 

@@ -126,13 +126,13 @@ def _values(column: pa.Array) -> list[Any]:
         values = column.to_pylist()
     elif types.is_timestamp(kind):
         # A zoned time is stored in UTC.
-        texts = column.view(pa.timestamp(kind.unit)).cast(pa.string()).to_pylist()
-        values = [text and text.replace(" ", "T") + "Z" * bool(kind.tz) for text in texts]
+        times, zone = _times(column.view(pa.timestamp(kind.unit))), "Z" * bool(kind.tz)
+        values = [time.replace(" ", "T") + zone if isinstance(time, str) else time for time in times]
     elif types.is_duration(kind):
         digits = {"s": 0, "ms": 3, "us": 6, "ns": 9}[kind.unit]
         values = [n if n is None else _duration(n, digits) for n in column.view(pa.int64()).to_pylist()]
     elif types.is_temporal(kind):
-        values = column.cast(pa.string()).to_pylist()
+        values = _times(column)
     elif types.is_struct(kind):
         names, rows = [each.name for each in kind], zip(*map(_values, column.flatten()), strict=True)
         valid = column.is_valid().to_pylist()
@@ -145,6 +145,13 @@ def _values(column: pa.Array) -> list[Any]:
     else:
         values = [None if each.values is None else _values(each.values) for each in column]
     return values
+
+
+def _times(column: pa.Array) -> list[str | int | None]:
+    """One that is too far off for Arrow to spell stays the number that it is stored as."""
+    numbers = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64()).to_pylist()
+    texts = column.cast(pa.string()).to_pylist()
+    return [n if text and text.startswith("<") else text for text, n in zip(texts, numbers, strict=True)]
 
 
 def _duration(count: int, digits: int) -> str:

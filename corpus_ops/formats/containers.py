@@ -105,7 +105,9 @@ def _seekable(source: Stream, path: Path | None) -> Iterator[Path]:
     if path:
         yield path
         return
-    with tempfile.NamedTemporaryFile(prefix="corpus-ops-") as file:
+    # Where a file needs no name to be opened again, not even a killed process leaves it behind.
+    nameless = Path("/proc/self/fd").is_dir()
+    with tempfile.TemporaryFile() if nameless else tempfile.NamedTemporaryFile() as file:
         file.writelines(source)
         file.flush()
-        yield Path(file.name)
+        yield Path(f"/proc/self/fd/{file.fileno()}" if nameless else file.name)

@@ -149,20 +149,22 @@ def _load(line: bytes) -> Any:
     return _LENIENT.decode(line.decode())
 
 
-def _others(line: bytes, field: str) -> bytes:
-    """A valid object without `field` and without spaces, and otherwise as it was written."""
-    members, member, depth = [], bytearray(), 0
-    wanted: bool | None = None
+def members(line: bytes) -> list[tuple[str, bytes]]:
+    """A valid object's names, each with its `"name":value` without spaces, and otherwise as it was written."""
+    found, member, name, depth = [], bytearray(), "", 0
     for match in _TOKEN.finditer(line):
         token = match[0]
         depth += (step := _STEP.get(token, 0))
         if depth == 0 or (depth == 1 and (token == b"," or step > 0)):
             if member:
-                members.append(bytes(member))
-            member, wanted = bytearray(), None
+                found.append((name, bytes(member)))
+            member = bytearray()
             continue
-        if wanted is None:
-            wanted = json.loads(token.decode()) != field
-        if wanted:
-            member += token
-    return b"{" + b",".join(members) + b"}"
+        if not member:
+            name = json.loads(token.decode())
+        member += token
+    return found
+
+
+def _others(line: bytes, field: str) -> bytes:
+    return b"{" + b",".join(member for name, member in members(line) if name != field) + b"}"

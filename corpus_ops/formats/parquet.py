@@ -20,6 +20,8 @@ from corpus_ops.formats.streams import cut_short, damaged
 _CEILING = 64 << 20
 _FEW = 32  # rows in a read where the next ones may be of any size
 _MANY = 4096
+# Spark's and Hive's timestamps. In nanoseconds, pyarrow's default, a year such as 9999 wraps round.
+_INT96_UNIT = "us"
 
 
 class ParquetTable:
@@ -29,7 +31,7 @@ class ParquetTable:
             file.seek(-4, 2)
             if file.read() != b"PAR1":
                 raise cut_short(name, "without Parquet's footer")
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, coerce_int96_timestamp_unit=_INT96_UNIT) as file:
             self.schema, self._footer = file.schema_arrow, file.metadata
         if "dictionary<" in str(self.schema):
             self._footer = _without_arrow_types(self._footer)
@@ -66,6 +68,7 @@ class ParquetTable:
             self._path,
             metadata=self._footer,
             read_dictionary=dictionaries,
+            coerce_int96_timestamp_unit=_INT96_UNIT,
             pre_buffer=False,
             buffer_size=BLOCK_SIZE,
             page_checksum_verification=True,

@@ -67,7 +67,7 @@ class Block:
 
 class Drop(NamedTuple):
     row: int
-    reason: Literal["bad_row", "empty"]
+    reason: str
     detail: str
 
 

@@ -1,7 +1,7 @@
 """A table's rows as documents: one column is the text, and the others keep their types."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,7 @@ from corpus_ops.formats.tables import Table
 
 
 def cut_table(path: Path, name: str, options: ReadOptions) -> Iterator[Block]:
-    """At least one block, so that a table without rows can be told from an empty file."""
-    table, size = Table(path, name), path.stat().st_size
+    table = Table(path, name)
     names, setting = table.schema.names, options.setting("text")
     if options.field not in names:
         raise DataError(f'no column "{options.field}" in {name}; it has {listed(names)}. Set {setting}.')
@@ -26,23 +25,33 @@ def cut_table(path: Path, name: str, options: ReadOptions) -> Iterator[Block]:
             f'the column "{options.field}" in {name} holds {kind}, not text; '
             f"the columns are {listed(names)}. Set {setting}."
         )
-    empty = True
-    for batch in table.batches(None if options.extras else [options.field], options):
-        empty = False
-        yield _block(batch, name, int(size * table.share))
-    if empty:
-        yield _block(pa.RecordBatch.from_pylist([], table.schema), name, size)
+    return table_blocks(table, None if options.extras else [options.field], options)
 
 
-def _block(batch: pa.RecordBatch, name: str, position: int) -> Block:
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return Block("table", sink.getvalue(), batch.num_rows, name, position=position)
+def table_blocks(table: Table, columns: Sequence[str] | None, options: ReadOptions) -> Iterator[Block]:
+    """At least one block, so that a table without rows can be told from an empty file."""
+
+    def block(batch: pa.RecordBatch) -> Block:
+        sink = io.BytesIO()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        position = int(table.size * table.share)
+        return Block("table", sink.getvalue(), batch.num_rows, table.name, first=done + 1, position=position)
+
+    done = 0
+    for batch in table.batches(columns, options):
+        yield block(batch)
+        done += batch.num_rows
+    if not done:
+        yield block(pa.RecordBatch.from_pylist([], table.schema))
+
+
+def batch_of(block: Block) -> pa.RecordBatch:
+    return pa.ipc.open_stream(block.payload).read_next_batch()
 
 
 def parse_table(block: Block, options: ReadOptions) -> Rows:
-    batch = pa.ipc.open_stream(block.payload).read_next_batch()
+    batch = batch_of(block)
     others = batch.select([i for i, name in enumerate(batch.schema.names) if name != options.field])
     invalid = _invalid_rows(others) if options.extras else {}
     rows = Rows([], [], None, Notes(unit="record", has_schema=True))

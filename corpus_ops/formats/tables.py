@@ -22,7 +22,7 @@ _WINDOW = 1 << 16
 
 class Table:
     def __init__(self, path: Path, name: str) -> None:
-        self._name = name
+        self.name, self.size = name, path.stat().st_size
         with path.open("rb") as file:
             head = file.read(sniff.HEAD)
         if not head:
@@ -51,8 +51,8 @@ class Table:
             names if columns is None else [column for column in dict.fromkeys(columns) if column in names]
         )
         if twice := {column for column in wanted if names.count(column) > 1}:
-            raise DataError(f"{self._name} has several columns named {listed(sorted(twice))}. Rename them.")
-        with _faults(self._name):
+            raise DataError(f"{self.name} has several columns named {listed(sorted(twice))}. Rename them.")
+        with _faults(self.name):
             # Without any column, one is still needed to count the rows.
             for batch in self._recut(wanted or names[:1], limit):
                 yield batch.select(wanted)
@@ -64,7 +64,7 @@ class Table:
         for batch in self._file.batches(columns):
             sizes = sum(map(row_sizes, batch.columns), np.zeros(batch.num_rows, np.int64))
             if limit and (large := sizes > limit.max_row_size).any():
-                raise limit.too_large(self._name, done + int(np.argmax(large)) + 1)
+                raise limit.too_large(self.name, done + int(np.argmax(large)) + 1)
             done += batch.num_rows
             ends = np.concatenate(([0], np.cumsum(sizes + 8)))
             start = 0

@@ -52,8 +52,8 @@ PROMPT, TARGET, IS_CORRECT = COLUMNS = ("inputs_pretokenized", "targets_pretoken
 _LAYOUTS = re.compile(
     r"(?:.*/)?(?P<config>[^/]+)/(?:"
     r"(?:partial-)?(?P<converted>\w+)(?:-part\d+)?/\d+\.parquet"
-    r"|(?P<saved>\w+)/(?:data-\d+-of-\d+|dataset)\.arrow"
-    r"|(?P<main>\w+)-\d+-of-\d+(?:-[0-9a-f]+)?\.parquet)"
+    r"|(?P<saved>\w+)/(?:data-\d+-of-(?P<saved_of>\d+)|dataset)\.arrow"
+    r"|(?P<main>\w+)-\d+-of-(?P<main_of>\d+)(?:-[0-9a-f]+)?\.parquet)"
 )
 
 
@@ -72,6 +72,7 @@ class Dropped(Enum):
     WRONG_ANSWER = "wrong_answer"
     NO_LABEL = "no_label"
     EMPTY = "empty"
+    BAD_ROW = "bad_row"
 
 
 def check_mixture(mixture: str | Sequence[str]) -> None:
@@ -111,6 +112,29 @@ def route(path: str, mixture: str | Sequence[str]) -> Route | None:
     return Route(config, dataset or config, dataset is not None, part, split)
 
 
+def check_copy(source: str, files: Mapping[str, bool]) -> list[str]:
+    """Refuses a split that is there twice, and warns of one that lacks files. By path, whether it is read."""
+    copies: dict[str, dict[tuple[str, str, int], list[str]]] = {}
+    for path in files:
+        if match := _LAYOUTS.fullmatch(path):
+            layout = next(name for name in ("converted", "saved", "main") if match[name])
+            copy = (path[: match.start("config")], layout, int(match["saved_of"] or match["main_of"] or 0))
+            copies.setdefault(f"{match['config']}'s {match[layout]}", {}).setdefault(copy, []).append(path)
+    warnings = []
+    for part, found in copies.items():
+        read = {copy: paths for copy, paths in found.items() if any(files[path] for path in paths)}
+        if len(read) > 1:
+            first, second, *_ = (paths[0] for paths in read.values())
+            raise DataError(
+                f"sources.{source}: {part} rows are there twice, as {first} and as {second}. "
+                "Remove one copy, or narrow the url."
+            )
+        for (_, _, count), paths in read.items():
+            if len(paths) < count:
+                warnings.append(f"{source}: only {len(paths)} of the {count} files of {part} rows are there")
+    return warnings
+
+
 def join_rows(columns: Mapping[str, Sequence[Any]]) -> list[str | Dropped]:
     """One document or one reason for each row. Only score_eval configs have the column `is_correct`."""
     for name in (PROMPT, TARGET):
@@ -124,7 +148,10 @@ def join_rows(columns: Mapping[str, Sequence[Any]]) -> list[str | Dropped]:
 def _join(prompt: object, target: object, is_correct: object) -> str | Dropped:
     if is_correct is not None and not is_correct:
         return Dropped.WRONG_ANSWER
-    prompt, target = _text(prompt, PROMPT), _text(target, TARGET)
+    try:
+        prompt, target = _text(prompt, PROMPT), _text(target, TARGET)
+    except UnicodeDecodeError:
+        return Dropped.BAD_ROW
     if target == "<NO LABEL>":
         return Dropped.NO_LABEL
     if not prompt.strip() or not target.strip():
@@ -133,8 +160,8 @@ def _join(prompt: object, target: object, is_correct: object) -> str | Dropped:
 
 
 def _text(value: object, column: str) -> str:
-    if isinstance(value, str):
-        return value.strip(" \n")
+    if isinstance(value, str | bytes):
+        return (value if isinstance(value, str) else value.decode()).strip(" \n")
     if value is None:
         return ""
     raise DataError(

@@ -13,7 +13,9 @@ from pydantic import Field
 
 from corpus_ops.errors import DataError
 from corpus_ops.formats import shards
-from corpus_ops.formats.reader import Block, Notes, ReadOptions, Tally, parse_block, read_blocks
+from corpus_ops.formats.columns import as_bytes
+from corpus_ops.formats.reader import Block, Drop, Notes, ReadOptions, Rows, Tally, parse_block, read_blocks
+from corpus_ops.formats.table_rows import batch_of, table_blocks
 from corpus_ops.formats.tables import Table
 from corpus_ops.parallel import ordered_map
 from corpus_ops.sources import SourceFile, check_unchanged, local_digest, p3
@@ -59,11 +61,7 @@ def decompress(params: DecompressParams, work: Work) -> Outcome:
                 yield shard, part, end - start
 
     with _content(params, work) as (path, sha256), open_ledger(work) as ledger:
-        pieces = (
-            _p3_pieces(path, params, work, ledger)
-            if params.p3
-            else _pieces(path, params, work, ledger, facts)
-        )
+        pieces = _pieces(path, params, work, ledger, facts)
         for shard, group in itertools.groupby(slices(pieces), lambda part: part[0]):
             with work.create(f"docs-{shard:06}") as out:
                 for _, frame, count in group:
@@ -98,16 +96,19 @@ def _pieces(
         max_bad_rows=params.max_bad_rows,
         setting=params.setting,
     )
+    tally, total = Tally(params.name, options), path.stat().st_size
+    if params.p3:
+        blocks = table_blocks(Table(path, params.name), p3.COLUMNS, options)
+    else:
+        blocks = read_blocks(path, params.name, options)
 
     def parse(block: Block) -> tuple[Piece, Notes, int]:
-        rows = parse_block(block, options)
+        rows = _p3_rows(block, *params.p3) if params.p3 else parse_block(block, options)
         last_row = max([0, *rows.numbers[-1:], *(drop.row for drop in rows.notes.drops[-1:])])
         batch = shards.documents(rows.numbers, rows.texts, [] if rows.extras is None else rows.extras)
         rows.texts.clear()  # a row may be a gigabyte
         return (shards.encode(batch), shards.row_sizes(batch), last_row), rows.notes, block.position
 
-    tally, total = Tally(params.name, options), path.stat().st_size
-    blocks = read_blocks(path, params.name, options)
     parsed = ordered_map(parse, blocks, workers=work.workers, budget=work.memory // 16, size=lambda b: b.size)
     for piece, notes, position in parsed:
         tally.add(notes)
@@ -122,23 +123,24 @@ def _pieces(
         work.warn(warning)
 
 
-def _p3_pieces(path: Path, params: DecompressParams, work: Work, ledger: Ledger) -> Iterator[Piece]:
-    extra = orjson.dumps({"meta": dict(zip(("config", "dataset"), params.p3 or (), strict=True))})
-    table, total = Table(path, params.name), path.stat().st_size
-    limit = ReadOptions(max_row_size=params.max_row_size, setting=params.setting)
-    for batch in table.batches(p3.COLUMNS, limit):
-        try:
-            joined = list(enumerate(p3.join_rows(batch.to_pydict()), ledger.read + 1))
-        except (DataError, UnicodeDecodeError) as error:
-            raise DataError(f"{params.name}: {error}") from None
-        ledger.read += len(batch)
-        ledger.drop(
-            dropped_rows([(row, verdict.value) for row, verdict in joined if isinstance(verdict, p3.Dropped)])
-        )
-        kept = {row: text for row, text in joined if isinstance(text, str)}
-        documents = shards.documents(list(kept), list(kept.values()), [extra] * len(kept))
-        work.progress(int(table.share * total), total)
-        yield shards.encode(documents), shards.row_sizes(documents), ledger.read
+def _p3_rows(block: Block, config: str, dataset: str) -> Rows:
+    batch = batch_of(block)
+    try:
+        joined = p3.join_rows({name: as_bytes(batch[name]).to_pylist() for name in batch.schema.names})
+    except DataError as error:
+        raise DataError(f"{block.name}: {error}") from None
+    rows = Rows([], [], None, Notes(unit="record", has_schema=True))
+    for number, verdict in enumerate(joined, block.first):
+        if verdict is p3.Dropped.BAD_ROW:
+            rows.bad(number, "invalid UTF-8 in the prompt or the target")
+        elif isinstance(verdict, p3.Dropped):
+            rows.notes.drops.append(Drop(number, verdict.value, ""))
+        else:
+            rows.numbers.append(number)
+            rows.texts.append(verdict)
+    rows.notes.kept = len(rows.texts)
+    rows.extras = [orjson.dumps({"meta": {"config": config, "dataset": dataset}})] * len(rows.texts)
+    return rows
 
 
 DECOMPRESS = Stage("decompress", 1, decompress)

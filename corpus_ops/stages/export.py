@@ -1,8 +1,7 @@
 """Export: a chunk's or a pile's text as evenly sized .jsonl.zst or Parquet files."""
 
 import itertools
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -12,6 +11,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from corpus_ops.formats import shards
+from corpus_ops.formats.jsonl import members
 from corpus_ops.formats.shards import Documents
 from corpus_ops.stages.base import Outcome, Stage, Work
 from corpus_ops.stages.documents import Selecting, map_documents
@@ -19,7 +19,6 @@ from corpus_ops.stages.ledger import Records, dropped_rows, open_ledger, written
 from corpus_ops.stages.sizing import Cutter, rebatch
 
 _ROW_GROUP = 8 << 20
-_RENAMED = "original_text"  # for a field called `text` that is not the document's text
 
 
 class ExportParams(Selecting):
@@ -70,20 +69,33 @@ def _strings(values: Iterable[bytes]) -> pa.Array:
 
 
 def _line(text: str, extra: bytes) -> bytes:
-    if b'"text"' in extra and "text" in (fields := json.loads(extra)):
-        extra = _compact({_RENAMED if key == "text" else key: value for key, value in fields.items()})
+    if b'"text"' in extra and "text" in (names := _names(extra)):
+        new = orjson.dumps(_renamed(names)) + b":"
+        parts = (new + part.partition(b":")[2] if name == "text" else part for name, part in members(extra))
+        extra = b"{" + b",".join(parts) + b"}"
     return b'{"text":%b%b\n' % (orjson.dumps(text), b"}" if extra == b"{}" else b"," + extra[1:])
 
 
 def _meta(extra: bytes) -> bytes:
     """The other fields as one JSON value: `meta` itself, where that is all there is."""
-    if extra.startswith(b'{"meta":') and len(json.loads(extra)) == 1:
+    if extra.startswith(b'{"meta":') and len(_names(extra)) == 1:
         return extra[len(b'{"meta":') : -1]
     return extra
 
 
-def _compact(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+def _names(extra: bytes) -> list[str]:
+    try:
+        return list(orjson.loads(extra))
+    except orjson.JSONDecodeError:  # NaN, a huge number or a lone surrogate
+        return [name for name, _ in members(extra)]
+
+
+def _renamed(names: Sequence[str]) -> str:
+    """A free name for a field called `text` that is not the document's text."""
+    name = "original_text"
+    while name in names:
+        name = f"original_{name}"
+    return name
 
 
 def _write_jsonl(batches: Iterable[Documents], out: IO[bytes], work: Work) -> int:
@@ -115,7 +127,7 @@ def _flatten(batch: Documents) -> Documents:
     if "columns" not in batch.schema.names:
         return batch
     others = pa.RecordBatch.from_struct_array(batch["columns"])
-    names = [_RENAMED if name == "text" else name for name in others.schema.names]
+    names = [_renamed(others.schema.names) if name == "text" else name for name in others.schema.names]
     return others.rename_columns(names).add_column(0, "text", batch["text"])
 
 

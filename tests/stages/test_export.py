@@ -11,7 +11,7 @@ import pytest
 import zstandard
 
 from corpus_ops.stages.sizing import Cutter
-from tests.support.corpus import exported, manifest, prose, write_rows
+from tests.support.corpus import cli, exported, manifest, prose, write_rows
 
 
 def files_of(release, split="train"):
@@ -98,3 +98,32 @@ def test_other_fields_in_each_format(project):
     assert exported(project.run(set=["sources.web.meta={set: Web}"]).release) == [
         {"text": text, "meta": {"set": "Web"}} for text in "AB"
     ]
+
+
+def test_a_renamed_field_takes_a_free_name_and_leaves_the_others_as_written(project):
+    others = b'"original_text":"O","far":1e999,"long":%b}\n' % (b"7" * 5000)
+    (project.data / "a.jsonl").write_bytes(b'{"body":"A","text":"T",' + others)
+    project.recipe(sources={"web": {"url": project.data, "text": "body"}}, preprocess=None, export={})
+    release = project.run().release
+    with zstandard.open(*files_of(release)) as file:
+        assert file.read() == b'{"text":"A","original_original_text":"T",' + others
+    assert cli("trace", release, "--document", 0).stdout.endswith("\nA\n")
+
+    (project.data / "a.jsonl").unlink()
+    pq.write_table(
+        pa.table({"body": ["A"], "text": ["T"], "original_text": ["O"]}), project.data / "a.parquet"
+    )
+    release = project.run(set=["export.format=parquet", "max_shrink=1"]).release
+    assert pq.read_table(*files_of(release)).to_pylist() == [
+        {"text": "A", "original_original_text": "T", "original_text": "O"}
+    ]
+
+
+def test_far_off_times_are_not_garbled(project):
+    times = pa.array([datetime.datetime(9999, 12, 31)], pa.timestamp("us"))
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table({"text": ["Spark"], "at": times}), project.data / "a.parquet", **options)
+    table = pa.table({"text": ["Never"], "at": pa.array([2**60], pa.timestamp("us"))})
+    pq.write_table(table, project.data / "b.parquet")
+    project.recipe(preprocess=None, export={})
+    assert [row["at"] for row in exported(project.run().release)] == ["9999-12-31T00:00:00.000000", 2**60]

@@ -7,6 +7,7 @@ boundaries  D int64, as sequence numbers from 0 to N
 modes       N int8, only in Megatron-LM's multimodal sets; nothing announces them
 """
 
+import glob
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpus_ops.errors import DataError
+from corpus_ops.notation import some
 
 Prefix = str | os.PathLike[str]
 
@@ -74,7 +76,11 @@ def paths(prefix: Prefix) -> tuple[Path, Path]:
     pair = Path(stem + ".bin"), Path(stem + ".idx")
     for path in pair:
         if not path.is_file():
-            raise DataError(f"{path} does not exist. A dataset is PREFIX.bin and PREFIX.idx, side by side.")
+            near = sorted(each[:-4] for each in glob.glob(f"{glob.escape(stem)}_*.idx"))  # noqa: PTH207
+            advice = (
+                f"Give {some(near)}." if near else "A dataset is PREFIX.bin and PREFIX.idx, side by side."
+            )
+            raise DataError(f"{path} does not exist. {advice}")
     return pair
 
 
