@@ -108,7 +108,6 @@ class _Pool:
         self._done: set[int] = set()
         self._children: dict[int, int] = {}  # process id by the pipe that it answers on
         self._answers = selectors.PollSelector()
-        self._stack = contextlib.ExitStack()
 
     def map(self, items: Iterable[Any], size: Callable[[Any], int]) -> Iterator[Any]:
         for item in items:
@@ -130,11 +129,8 @@ class _Pool:
         freed_out, freed_in = os.pipe()
         last = _memory_file()  # for the reader's errors; its number ends the items
         self._descriptors += [freed_out, freed_in, last]
-        # The reader is ended by a signal, so it cannot clear up after itself.
-        scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="corpus-ops-"))
 
         def read(answers: int) -> None:
-            tempfile.tempdir = scratch
             for item in items:
                 weight = size(item)
                 while not self._slots.admit(weight):
@@ -164,7 +160,6 @@ class _Pool:
             os.waitpid(pid, 0)
         for descriptor in (*self._children, *self._descriptors):
             os.close(descriptor)
-        self._stack.close()
 
     def _take(self, release: Callable[[int], object]) -> Any:
         slot = self._flying.popleft()
@@ -217,7 +212,8 @@ def _be_child(serve: Callable[[int], None], parent: int, answers: int) -> NoRetu
     try:
         # The parent's objects are not ours to finalise, and visiting them would copy their pages.
         gc.freeze()
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in (signal.SIGINT, signal.SIGHUP):  # a terminal's, which the parent answers
+            signal.signal(number, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         die_with_parent(parent)
         serve(answers)

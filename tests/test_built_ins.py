@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from corpus_ops.recipe_file import load_recipe
 from tests.support.corpora import (
     SUBSETS,
     check_p3,
@@ -136,6 +137,43 @@ def test_p3_from_save_to_disk_with_a_cap(project):
     assert (train["ag_news"], train["gigaword"]) == (500, pytest.approx(600, abs=50))
     assert manifest(release)["datasets"]["gigaword"] == {"train": train["gigaword"], "test": 1000}
     assert manifest(release)["documents"]["dropped"]["sampled_out"] == 1000 - train["gigaword"]
+
+
+def test_a_local_copy_of_p3_with_faults(project):
+    def write(path, prompts):
+        (project.data / path).parent.mkdir(exist_ok=True, parents=True)
+        prompts = pa.array(prompts, pa.binary()).view(pa.string())
+        table = pa.table({"inputs_pretokenized": prompts, "targets_pretokenized": ["A"] * len(prompts)})
+        pq.write_table(table, project.data / path)
+
+    write("imdb_a/train-00000-of-00002.parquet", [b"One", b"Tw\xff", b"Three"])
+    extend(project, "p3", sources={"p3": {"url": project.data}})
+    error = project.cli(expect=1).stderr
+    assert "only 1 of the 2 files of imdb_a's train rows" in error
+    assert "record 2: invalid UTF-8" in error
+    release = project.run(set=["decompress.max_bad_rows=0.5"]).release
+    assert sorted(exported_texts(release)) == ["One\nA", "Three\nA"]
+    assert manifest(release)["documents"]["dropped"] == {"bad_row": 1}
+
+    assert (
+        "typo* matches no config" in project.cli("--set=sources.p3.configs=[imdb_*, typo*]", expect=2).stderr
+    )
+    write("imdb_a/train/0000.parquet", [b"One"])
+    assert "imdb_a's train rows are there twice" in project.cli(expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "write"),
+    [("slimpajama", "/data/redpajama", write_redpajama), ("starcoder2_extras", "/data/extras", write_extras)],
+)
+def test_the_local_copies_of_the_docs(project, name, folder, write):
+    (recipe,) = re.findall(rf"```yaml\n(extends: {name}\n.*?)```", (DOCS / "corpora.md").read_text(), re.S)
+    write(project.data)
+    project.file.write_text(recipe.replace(folder, str(project.data)))
+    sources = load_recipe(project.file).recipe.sources
+    assert all(source.url[0].startswith(str(project.data)) for source in sources.values())
+    release = project.run(set=[f"preprocess.tokenizer={project.tokenizer}"]).release
+    assert all(manifest(release)["sources"][source]["documents"]["written"] for source in sources)
 
 
 def test_starcoder2_extras(project, hub):

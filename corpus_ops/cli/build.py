@@ -45,7 +45,7 @@ def run(
     as_json: Json = False,
     root: Root = None,
 ) -> None:
-    """Build a recipe on this machine, and publish its release."""
+    """Build a recipe on this machine, and publish it."""
     from corpus_ops.recipe_file import load_recipe
 
     loaded = load_recipe(recipe, changes or (), name)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from corpus_ops.cli.options import note, show, warn
+from corpus_ops.cli.options import Root, note, show, warn
 from corpus_ops.errors import RecipeError
-from corpus_ops.notation import count_of, parse_size
+from corpus_ops.notation import count_of, parse_size, recipe_name
 
 if TYPE_CHECKING:
     from corpus_ops.formats.megatron import PairInfo
@@ -66,7 +66,9 @@ def preprocess(
     partitions: Annotated[int | None, Option(hidden=True)] = None,
     keep_sequential_samples: Annotated[bool, Option("--keep-sequential-samples", hidden=True)] = False,
 ) -> None:
-    """Tokenize files into .bin/.idx, with the flags of Megatron's and GPT-NeoX's preprocess_data.py.
+    """Tokenize files into .bin/.idx, without a recipe.
+
+    It takes the flags of Megatron's and GPT-NeoX's preprocess_data.py.
 
     --input PATH...  Files, folders, globs or comma lists. Required.
 
@@ -125,7 +127,10 @@ def merge(
     inputs: Annotated[list[str], Option("--input", help="Folders or prefixes, in order: --input A B C.")],
     output_prefix: Annotated[str, Option(help="Writes PREFIX.bin and PREFIX.idx.")],
 ) -> None:
-    """Join .bin/.idx pairs in constant memory, as Megatron's merge_datasets.py does."""
+    """Join .bin/.idx pairs.
+
+    It replaces Megatron's merge_datasets.py, and runs in constant memory.
+    """
     if len(inputs) > 1 and context.args:
         raise RecipeError("the order of the inputs is unclear. Give --input once, followed by all of them.")
     if not Path(output_prefix).name or output_prefix.endswith("/"):
@@ -138,21 +143,22 @@ def merge(
 
 
 def verify(
-    target: Annotated[str, Argument(metavar="PREFIX_OR_RELEASE", help="A pair's prefix, or a release.")],
+    target: Annotated[
+        str, Argument(metavar="PREFIX_OR_RELEASE", help="Or a recipe, for its latest release.")
+    ],
     tokenizer: Annotated[str | None, Option(help="Also check a pair's ids and EOD against this.")] = None,
     eod_token: Annotated[str | None, Option(help="The EOD token, if the tokenizer does not say.")] = None,
     eod: Annotated[bool, Option(help="With --tokenizer: each document must end with EOD.")] = True,
+    root: Root = None,
 ) -> None:
-    """Check any .bin/.idx pair for damage, or a release against its digests."""
+    """Check a .bin/.idx pair or a release for damage."""
     folder = Path(target)
-    if target.endswith(("manifest.json", "latest.json")) and folder.is_file():
-        target, folder = str(folder.parent), folder.parent
-    if "://" in target or any((folder / name).is_file() for name in ("manifest.json", "latest.json")):
+    if _is_release(target, root):
         if tokenizer or eod_token:
             raise RecipeError("a release carries its own tokenizer. Leave out --tokenizer and --eod-token.")
         from corpus_ops.engine.release import verify_release
 
-        show(verify_release(target))
+        show(verify_release(target, root))
         return
     if eod_token and not tokenizer:
         raise RecipeError("--eod-token needs --tokenizer.")
@@ -174,6 +180,19 @@ def verify(
     pair = verify_pair(target, size, end)
     checked = "structure" + ", ids" * (size is not None) + ", EOD" * (end is not None)
     show(f"{target}: OK ({checked}); {_counts(pair)}")
+
+
+def _is_release(target: str, root: str | None) -> bool:
+    if any(Path(name).is_file() for name in (f"{target}.idx", f"{target}.bin")):
+        return False
+    marks = ("manifest.json", "latest.json")
+    if root or "://" in target or target.endswith(marks) or recipe_name(target) != target:
+        return True
+    if any(Path(target, mark).is_file() for mark in marks):
+        return True
+    from corpus_ops.engine.store import open_store
+
+    return "/" not in target and open_store().size(f"{target}/latest.json") is not None
 
 
 def _lists(context: typer.Context) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from corpus_ops.errors import RecipeError
 from corpus_ops.notation import count_of, some
 
 ReleaseName = Annotated[
-    str, typer.Argument(metavar="RELEASE", help="A release's folder, or a recipe's name for its latest one.")
+    str, typer.Argument(metavar="RELEASE", help="A release's folder, or a recipe for its latest one.")
 ]
 
 
@@ -25,7 +25,7 @@ def trace(
     as_json: Json = False,
     root: Root = None,
 ) -> None:
-    """Show which source file and row a document came from, and its text."""
+    """Show a document, and where it came from."""
     if (document is None) == (token is None):
         raise RecipeError("give either --document N or --token N.")
     from corpus_ops.engine.insight import lookups
@@ -59,7 +59,10 @@ def why(
     as_json: Json = False,
     root: Root = None,
 ) -> None:
-    """Show what became of a source file's row: where it was written, or which stage dropped it and why."""
+    """Show what became of a source file's row.
+
+    That is where it was written, or which stage dropped it and why.
+    """
     from corpus_ops.engine.insight import lookups
     from corpus_ops.engine.release import open_release
 

@@ -1,13 +1,12 @@
 """`corpus-ops status` and `corpus-ops gc`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from corpus_ops.cli.options import Json, Root, show, show_json
 from corpus_ops.errors import RecipeError
-from corpus_ops.notation import DEFAULT_GRACE, count_of, parse_duration, show_ranges, show_size
+from corpus_ops.notation import DEFAULT_GRACE, count_of, parse_duration, recipe_name, show_ranges, show_size
 
 if TYPE_CHECKING:
     from corpus_ops.engine.store import Store
@@ -18,7 +17,10 @@ def status(
     as_json: Json = False,
     root: Root = None,
 ) -> None:
-    """Show what is built, running, failed and missing, as of each recipe's last plan."""
+    """Show what is built, running, failed and missing.
+
+    That is as of each recipe's last plan.
+    """
     from corpus_ops.engine.plan import recipes_in_store
     from corpus_ops.engine.store import open_store
     from corpus_ops.recipe_file import find_recipe, known_recipes
@@ -26,8 +28,7 @@ def status(
     store = open_store(root)
     names = recipes_in_store(store)
     if recipe:
-        stored = (name for name in (recipe, Path(recipe).stem) if name in names)
-        names = [next(stored, None) or find_recipe(recipe).stem]
+        names = [name if (name := recipe_name(recipe)) in names else find_recipe(recipe).stem]
     reports = {name: _report(store, name) for name in names}
     if as_json:
         show_json(reports[names[0]] if recipe else {"recipes": reports})
@@ -48,7 +49,10 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the sizes, and remove nothing.")] = False,
     root: Root = None,
 ) -> None:
-    """Remove what no current plan needs, and what dead attempts left. Releases stay unless you say otherwise."""
+    """Free space in the store.
+
+    It removes what no current plan needs, and what dead attempts left. Releases stay unless you say otherwise.
+    """
     from corpus_ops.engine.garbage import find_garbage, remove_garbage
     from corpus_ops.engine.store import open_store
 
@@ -62,6 +66,8 @@ def gc(
     if garbage.items and not dry_run:
         remove_garbage(store, garbage)
         show("Removed.")
+    elif garbage.items:
+        show("Nothing was removed: this is a dry run.")
 
 
 def _report(store: "Store", name: str) -> dict[str, Any]:
@@ -103,6 +109,8 @@ def _lines(report: dict[str, Any]) -> str:
     for stage, states in report["stages"].items():
         if states is None:
             lines.append(f"  {stage:<10}  waits for earlier stages")
+        elif stage == "resolve":
+            lines.append(f"  {stage:<10}  {next(state for state, numbers in states.items() if numbers)}")
         else:
             rest = [
                 f"{state}: {show_ranges(numbers)}"

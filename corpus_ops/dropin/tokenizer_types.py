@@ -75,8 +75,8 @@ def choose_tokenizer(
         )
     if chosen.special_tokens == "match" and facts.template and not need_bos:
         warn(
-            f"the tokenizer's template ({' '.join(facts.template)}) is not applied, as the original "
-            "script would. --prepend-bos and --append-eod put those marks around each document."
+            f"the original script would add the tokenizer's template ({' '.join(facts.template)}), and this "
+            "does not. --prepend-bos and --append-eod put those marks around each document."
         )
     if chosen.lowercase is not None:
         return TokenizerSpec(spec.json, facts.model_copy(update={"lowercase": chosen.lowercase}))

@@ -48,6 +48,7 @@ def describe_release(release: Release) -> str:
 
 def _megatron(roles: dict[str, Blend]) -> str:
     def words(blend: Blend) -> str:
+        # On one line however long, so that a script can pick it out.
         return shlex.join([str(w) for p, n in blend.items() for w in ((n, p) if len(blend) > 1 else (p,))])
 
     if len(roles) == 1:
@@ -61,8 +62,9 @@ def _neox(roles: dict[str, Blend]) -> str:
     lines = []
     for role in _ROLES.values():
         stand_in = next(name for name in (role, "valid", "test", "train") if name in roles)
-        note = "" if stand_in == role else f"  # the {stand_in} data again: GPT-NeoX needs all three"
-        lines.append(f'"{role}_data_paths": {json.dumps(list(roles[stand_in]))},{note}')
+        if stand_in != role:
+            lines.append(f"# The {stand_in} data again, since GPT-NeoX needs all three:")
+        lines.append(f'"{role}_data_paths": {json.dumps(list(roles[stand_in]))},')
         if len(roles[stand_in]) > 1:
             # Left out, the weights would be equal, whatever the sizes.
             lines.append(f'"{role}_data_weights": {json.dumps(list(roles[stand_in].values()))},')

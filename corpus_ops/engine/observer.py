@@ -71,6 +71,7 @@ def summary(receipt: Receipt) -> str:
     parts += [f"{count:,} dropped as {reason}" for reason, count in counts.dropped.items()]
     if "tokens" in receipt.facts:
         parts.append(count_of(receipt.facts["tokens"], "token"))
-    rate = show_size(receipt.input_size / max(receipt.seconds, 1e-3))
-    parts.append(f"{show_size(receipt.input_size)} in {show_duration(receipt.seconds)} ({rate}/s)")
+    size, seconds = receipt.input_size, receipt.seconds
+    took = f" in {show_duration(seconds)} ({show_size(size / seconds)}/s)" if seconds >= 1 else ""
+    parts.append(f"{show_size(size)}{took}")
     return ", ".join([*parts, count_of(receipt.workers, "worker"), f"peak {show_size(receipt.peak_memory)}"])

@@ -1,15 +1,15 @@
 """Releases as they lie in a store: finding, reading and verifying them. `publish` makes them."""
 
 import json
-import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from corpus_ops.engine import records
 from corpus_ops.engine.digests import is_intact, is_present
 from corpus_ops.engine.store import Store, open_store
 from corpus_ops.errors import DataError, RecipeError
-from corpus_ops.notation import count_of, show_size, some
+from corpus_ops.notation import count_of, recipe_name, show_size, some
 from corpus_ops.stages.base import File
 
 Manifest = dict[str, Any]
@@ -81,18 +81,23 @@ def history(store: Store, recipe: str) -> dict[str, Published]:
     return dict(sorted(known, key=lambda item: (item[1].planned, item[0]), reverse=True))
 
 
-def open_release(reference: str | os.PathLike[str], root: str | None = None) -> Release:
-    """From a release's folder or manifest, a recipe's folder, or a recipe's name for its latest release."""
-    location = os.fspath(reference).removesuffix("manifest.json").removesuffix("latest.json") or "."
-    store = open_store(location)
-    if release := find_release(store, "") or latest_release(store, ""):
-        return release
-    if store.read("manifest.json") is not None:
-        raise DataError(f"{store.root}/manifest.json is damaged. Run the recipe again to restore it.")
-    if "/" not in location and (release := latest_release(open_store(root), location)):
+def open_release(reference: str, root: str | None = None) -> Release:
+    """From a release's folder or manifest; or for the latest one, a recipe's folder, name or file."""
+    location = reference.removesuffix("manifest.json").removesuffix("latest.json") or "."
+    if not Path(location).is_file():
+        store = open_store(location)
+        if release := find_release(store, "") or latest_release(store, ""):
+            return release
+        if store.read("manifest.json") is not None:
+            raise DataError(f"{store.root}/manifest.json is damaged. Run the recipe again to restore it.")
+    store, name = open_store(root), recipe_name(location)
+    if "/" in name:
+        raise RecipeError(f"no release at {location}. Give a release's folder, or a recipe that has one.")
+    if release := latest_release(store, name):
         return release
     raise RecipeError(
-        f"no release at {location}. Give a release's folder, or the name of a recipe that has one."
+        f"no release of {name} in the store {store.root}. Run it first, name another store with --root, "
+        "or give a release's folder."
     )
 
 

@@ -27,7 +27,9 @@ _DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|parquet|arrow|zstd?|gz|bz2|xz|zip)$
 _NOT_DATA_FOLDER = re.compile(r"\..*|__pycache__|__MACOSX|_temporary|_store|lost\+found", re.DOTALL)
 
 
-def is_data(name: str) -> bool:
+def is_data(name: str, pattern: Location) -> bool:
+    if pattern and pattern[-1].lower().endswith(".md"):  # Markdown is documentation, unless it is asked for
+        name = f"{name[:-3]}.txt"
     return not (_NOT_DATA.fullmatch(name) or (_NOTICE.match(name) and not _DATA_SUFFIX.search(name)))
 
 
@@ -53,7 +55,7 @@ def walk(base: Location, pattern: Location, scan: Scan) -> tuple[list[Location],
                 else:
                     waiting.append(((*folder, name), reached, has_store))
             elif glob.accepts(reached):
-                (files if kind == "file" and is_data(name) else ignored).append((*folder, name))
+                (files if kind == "file" and is_data(name, pattern) else ignored).append((*folder, name))
     return files, ignored
 
 
@@ -72,5 +74,6 @@ def no_files(url: str, ignored: list[Location]) -> DataError:
         return DataError(f"no files at {url}. Correct the path or the pattern.")
     names = sorted(location[-1] or f"{location[-2]}/" for location in ignored)
     return DataError(
-        f"no data files at {url}; ignored: {some(names)}. Correct the path, or name a file outright to read it."
+        f"no data files at {url}; ignored: {some(names)}. Correct the path, or name a file outright to read it; "
+        "for Markdown, end the pattern in *.md."
     )

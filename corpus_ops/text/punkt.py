@@ -16,6 +16,20 @@ from corpus_ops.errors import RecipeError
 
 _FILES = ("abbrev_types.txt", "collocations.tab", "sent_starters.txt", "ortho_context.tab")
 _DOWNLOAD_TIMEOUT = 30
+_LANGUAGES = (
+    *("czech", "danish", "dutch", "english", "estonian", "finnish", "french", "german", "greek", "italian"),
+    *(
+        "malayalam",
+        "norwegian",
+        "polish",
+        "portuguese",
+        "russian",
+        "slovene",
+        "spanish",
+        "swedish",
+        "turkish",
+    ),
+)
 
 
 def load_punkt(folder: Path | None, language: str = "english") -> bytes:
@@ -32,6 +46,8 @@ def load_punkt(folder: Path | None, language: str = "english") -> bytes:
         raise RecipeError(f"{folder} holds no punkt parameters for {language}. It needs {', '.join(_FILES)}.")
     if found := _installed(language):
         return _blob(found)
+    if language not in _LANGUAGES:
+        raise RecipeError(f"there are no punkt parameters for {language}. NLTK has: {', '.join(_LANGUAGES)}.")
     fault = _download()
     if found := _installed(language):
         return _blob(found)

@@ -1,19 +1,22 @@
 """`up`, `backfill` and `demo`. They join the `corpus-ops` command by entry point, so this module stays light."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from corpus_ops.cli.options import Chunks, Force, Memory, RecipeName, Root, Workers, note, show
 from corpus_ops.errors import RecipeError
+from corpus_ops.notation import range_ends, recipe_name
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
 
 
 def up(port: Port = 8080, root: Root = None) -> None:
-    """Run a local Airflow in the foreground: SQLite, LocalExecutor, loopback only."""
+    """Run a local Airflow.
+
+    It stays in the foreground, uses SQLite and the LocalExecutor, and listens on loopback only.
+    """
     from corpus_airflow.launcher import LocalAirflow
     from corpus_ops.engine.store import open_store
 
@@ -44,12 +47,17 @@ def backfill(
     ] = None,
     root: Root = None,
 ) -> None:
-    """Unpause and trigger a recipe's DAG, for all chunks or a range, and follow the run."""
+    """Trigger a recipe's DAG, and follow the run.
+
+    It unpauses the DAG, and builds all chunks or a range.
+    """
     from corpus_airflow.client import Client
     from corpus_airflow.follow import follow
     from corpus_airflow.home import Home
     from corpus_ops.engine.store import open_store
 
+    if chunks:
+        range_ends(chunks)  # a wrong one is refused here, and leaves no failed run
     if url:
         if not (token := os.environ.get("CORPUS_OPS_AIRFLOW_TOKEN", "").strip()):
             raise RecipeError(
@@ -58,7 +66,7 @@ def backfill(
         client = Client(url, token=token)
     else:
         client = Home(open_store(root)).client()
-    dag_id = Path(recipe).stem if recipe.lower().endswith((".yaml", ".yml")) else recipe
+    dag_id = recipe_name(recipe)
     settings = {
         "chunks": chunks,
         "force": force,
@@ -73,7 +81,10 @@ def backfill(
 
 
 def demo(port: Port = 8080, root: Root = None) -> None:
-    """Build 30 chunks of this machine's own text on a local Airflow, then stop."""
+    """Build a small corpus on a local Airflow.
+
+    It takes Python's own documentation and sources as 30 chunks, and stops when they are published.
+    """
     from corpus_airflow.demo import run_demo
     from corpus_ops.engine.store import open_store
 

@@ -24,7 +24,7 @@ from corpus_ops.notation import show_size
 _CHUNKS = 30
 _NOT_ITS_OWN = {"site-packages", "dist-packages", "test", "tests", "pydoc_data"}
 _RECIPE = """\
-description: Python's own documentation and sources in GPT-2 tokens. `corpus-ops demo` serves the files while it runs
+description: Python's own documentation and sources in GPT-2 tokens
 sources:
   python:
     url: {url}/{{00..29}}.jsonl.zst
@@ -46,7 +46,10 @@ def run_demo(store: Store, port: int, say: Callable[[str], None]) -> str:
     say(f"Made {_CHUNKS} chunks of {documents:,} documents ({show_size(size)} of text)")
     with ExitStack() as stack:
         url = stack.enter_context(_served(home.path / "demo"))
-        (home.own_recipes / "demo.yaml").write_text(_RECIPE.format(url=url))
+        recipe = home.own_recipes / "demo.yaml"
+        recipe.write_text(_RECIPE.format(url=url))
+        # The server ends with this command, and the DAG should outlive it.
+        stack.callback(recipe.write_text, _RECIPE.format(url="../demo"))
         if running:
             client = home.client()
             deadline = time.monotonic() + 120
@@ -59,14 +62,14 @@ def run_demo(store: Store, port: int, say: Callable[[str], None]) -> str:
         page = client.run_page("demo", run_id)
         say(f"Running the DAG. Watch it at {page} (user {USER}, password {home.password})")
         outcome = follow(client, "demo", run_id, say)
-    command = ["corpus-ops", "up", *(["--port", str(port)] if port != 8080 else [])]
-    command += ["--root", store.root] if store.root != open_store().root else []
-    step = (
-        "open"
-        if running
-        else f"start Airflow again with `{shlex.join(command)}` (in a checkout: `make up`), and open"
+    root = ["--root", store.root] if store.root != open_store().root else []
+    flags = [*(["--port", str(port)] if port != 8080 else []), *root]
+    start = f"`{shlex.join(['corpus-ops', 'up', *flags])}`{'' if flags else ' (in a checkout: `make up`)'}"
+    trace = shlex.join(["corpus-ops", "trace", "demo", "--document", "3", *root])
+    return (
+        f"{outcome}\n\nTo look inside, open report.html in the release, or run `{trace}`.\n"
+        f"To see the run, {'' if running else f'start Airflow again with {start}, and '}open\n  {page}"
     )
-    return f"{outcome}\n\nTo see the run, {step}\n  {page}"
 
 
 def _texts() -> Iterator[tuple[str, str]]:

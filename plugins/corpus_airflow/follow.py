@@ -17,17 +17,23 @@ _TROUBLE = {"up_for_retry": "to retry", "failed": "failed"}
 def follow(client: Client, dag_id: str, run_id: str, say: Callable[[str], None]) -> str:
     """Report progress until the run ends. Returns its outcome, or raises its errors."""
     started = answered = time.monotonic()
-    shown, shown_at = "", 0.0
+    shown, shown_at, reasons = "", 0.0, set[str]()
     while True:
         try:
             state = client.call("GET", run_path(dag_id, run_id))["state"]
             if state in ("success", "failed"):
                 return _outcome(client, dag_id, run_id, state)
             if time.monotonic() - shown_at >= _LINE_EVERY:
-                line, shown_at = _progress(client, client.tasks(dag_id, run_id)), time.monotonic()
-                if line != shown:
+                tasks, shown_at = client.tasks(dag_id, run_id), time.monotonic()
+                # Between two tasks nothing is busy, and the last line stands.
+                if (line := _progress(client, tasks) or shown or "queued") != shown:
                     say(f"{show_duration(shown_at - started):>7}  {line}")
                     shown = line
+                for task in tasks:
+                    reason = task["state"] == "up_for_retry" and client.xcom(task, "retry")
+                    if reason and reason not in reasons:
+                        reasons.add(reason)
+                        say(f"warning: {reason}")
             answered = time.monotonic()
         except NetworkError:
             if time.monotonic() - answered > _PATIENCE:
@@ -51,10 +57,12 @@ def _progress(client: Client, tasks: list[dict[str, Any]]) -> str:
         group, _, stage = name.rpartition(".")
         if (group or name) in busy:
             trouble = "".join(f", {seen[state]} {word}" for state, word in _TROUBLE.items() if seen[state])
-            parts.append(
-                f"{stage} {seen['success']}/{seen.total()}{trouble}" if group else f"{stage}{trouble}"
+            # Airflow multiplies a group's tasks one stage after another.
+            total = max(
+                (n.total() for other, n in states.items() if other.startswith(f"{group}.")), default=1
             )
-    return "  ".join(parts) or "queued"
+            parts.append(f"{stage} {seen['success']}/{total}{trouble}" if group else f"{stage}{trouble}")
+    return "  ".join(parts)
 
 
 def _outcome(client: Client, dag_id: str, run_id: str, state: str) -> str:

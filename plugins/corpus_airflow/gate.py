@@ -53,7 +53,7 @@ class ReceiptsSensor(CorpusOperator, BaseSensorOperator):
                 )
             if not context["params"]["wait_for_chunks"]:
                 self.end_run(
-                    context, f"No release yet: chunks {which} are missing. Run them with chunks={which}."
+                    context, f"No release yet: chunks {which} are missing. Trigger a run for that range."
                 )
             timeout = run.plan.recipe.resources.wait_timeout
             deadline = deadline or time.time() + timeout

@@ -77,7 +77,8 @@ class CorpusOperator(BaseOperator):
         tries = TaskTries(context, first)
         try:
             yield tries
-        except TryAgain:
+        except TryAgain as error:
+            context["ti"].xcom_push("retry", printable(str(error)))  # for `backfill` to show
             raise
         except Exception:
             tries.forget()

@@ -151,7 +151,8 @@ def test_a_bad_file_in_a_batch_fails_alone_and_its_task_can_be_cleared(airflow, 
 def test_the_ways_in_which_waiting_ends(airflow, project):
     write_chunks(project.data, 3, seed="waiting")
     add(airflow, project, "patient")
-    assert "does not match" in airflow.backfill("patient", "--chunks", "one", expect=2).stderr
+    assert "runs backwards" in airflow.backfill("patient", "--chunks", "2-1", expect=2).stderr
+    assert "does not match" in airflow.backfill("patient", "--memory", "lots", expect=2).stderr
     assert airflow.dag("patient")["is_paused"]
     printed = airflow.backfill("patient", "--chunks", "0", "--no-wait-for-chunks").stdout
     assert "No release yet: chunks 1-2 are missing" in printed

@@ -190,7 +190,7 @@ def test_a_damaged_file_is_named(text_only, tmp_path, name, harm):
     copy = shutil.copytree(text_only, tmp_path / "copy")
     (copy / name).write_bytes(harm((copy / name).read_bytes()))
     with pytest.raises(DataError, match=f"{name} is missing or damaged"):
-        trace(open_release(copy), "train", 0)
+        trace(open_release(str(copy)), "train", 0)
 
 
 def test_a_release_alone_is_enough_even_in_a_bucket(corpus, shuffled, text_only, monkeypatch):

@@ -52,7 +52,7 @@ def test_what_is_not_data_is_ignored_and_listed_unless_named(folder, put):
     assert set(listing.ignored) == {*junk, ".git/", "built/"}
     assert paths(listed(folder / "notes.MD")) == ["notes.MD"]
     with pytest.raises(DataError, match=r"ignored: notes\.MD.*outright"):
-        listed(folder / "*.MD")
+        listed(folder / "note*")
 
 
 def test_a_store_in_the_sources_own_folder_is_not_read(folder, put):

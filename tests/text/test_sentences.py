@@ -82,10 +82,16 @@ def test_without_parameters_or_a_connection_the_message_gives_the_fix(tmp_path):
         # The index is moved too, since NLTK looks its host's name up even behind a proxy.
         script = (
             f"import nltk; nltk.downloader._downloader._url = '{proxy}/index.xml'; "
-            "from corpus_ops.text.punkt import load_punkt; load_punkt(None, 'latin')"
+            "from corpus_ops.text.punkt import load_punkt; load_punkt(None, 'malayalam')"
         )
         done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     message = done.stderr.splitlines()[-1]
     assert "RecipeError" in message
     assert "download failed" in message
     assert "set NLTK_DATA" in message
+
+
+def test_a_mistyped_language_starts_no_download(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nltk", None)
+    with pytest.raises(RecipeError, match=r"no punkt parameters for englsh.*english"):
+        load_punkt(None, "englsh")

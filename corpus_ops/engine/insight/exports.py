@@ -23,7 +23,8 @@ def exported_text(release: Release, split: str, document: int) -> tuple[str, str
     with opened(release, name) as file:
         if name.endswith(".parquet"):
             return name, _parquet_text(release, name, file, row, None) or ""
-        return name, json.loads(_line(release, name, file, row, sys.maxsize))["text"]
+        # int() refuses the very long numbers that the other fields may hold.
+        return name, json.loads(_line(release, name, file, row, sys.maxsize), parse_int=len)["text"]
 
 
 def exported_opening(release: Release, split: str, document: int, most: int) -> str | None:

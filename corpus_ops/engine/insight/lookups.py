@@ -123,6 +123,9 @@ def _find_file(provenance: Provenance, name: str) -> int:
     matches = [number for number, (source, path) in enumerate(files) if name in (path, f"{source}/{path}")]
     if len(matches) == 1:
         return matches[0]
+    for source, facts in provenance.release.manifest["sources"].items():
+        if not matches and any(name in (path, f"{source}/{path}") for path in facts["ignored"]):
+            raise RecipeError(f"{name} was ignored, as not data. To have it read, add its name to the url.")
     # The planner takes longer to import than a whole lookup does, so only the hard cases go to it.
     from corpus_ops.engine.planner import find_file
 
