@@ -6,19 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corpus_ops.cli.options import (
-    Chunks,
-    Force,
-    Json,
-    Memory,
-    RecipeName,
-    Root,
-    Workers,
-    note,
-    show,
-    show_json,
-    warn,
-)
+from corpus_ops.cli.options import Chunks, Force, Json, Memory, RecipeName, Root, Workers
+from corpus_ops.cli.output import note, show, show_json, warn
 from corpus_ops.notation import count_of, show_ranges, show_size, some
 
 if TYPE_CHECKING:

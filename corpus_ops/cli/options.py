@@ -1,12 +1,8 @@
-"""The arguments that several commands share, and how commands print."""
+"""The arguments that several commands share."""
 
-import json
-import sys
 from typing import Annotated
 
 import typer
-
-from corpus_ops.notation import printable
 
 RecipeName = Annotated[
     str,
@@ -25,21 +21,3 @@ Force = Annotated[
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes per running unit.")]
 Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Budget per running unit, such as 8GB.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
-
-def show(text: str) -> None:
-    """A result. File names and corpus text in it cannot steer the terminal."""
-    print(printable(text), flush=True)
-
-
-def show_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
-
-
-def note(text: str) -> None:
-    """Progress, which stays out of the result's way."""
-    print(printable(text), file=sys.stderr, flush=True)
-
-
-def warn(text: str) -> None:
-    note(f"warning: {text}")

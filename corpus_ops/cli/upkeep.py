@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from corpus_ops.cli.options import Json, Root, show, show_json
+from corpus_ops.cli.options import Json, Root
+from corpus_ops.cli.output import show, show_json
 from corpus_ops.errors import RecipeError
 from corpus_ops.notation import DEFAULT_GRACE, count_of, parse_duration, recipe_name, show_ranges, show_size
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -79,7 +79,7 @@ def choose_tokenizer(
             "does not. --prepend-bos and --append-eod put those marks around each document."
         )
     if chosen.lowercase is not None:
-        return TokenizerSpec(spec.json, facts.model_copy(update={"lowercase": chosen.lowercase}))
+        return TokenizerSpec(spec.json, replace(facts, lowercase=chosen.lowercase))
     return spec
 
 

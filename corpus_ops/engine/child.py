@@ -21,6 +21,7 @@ from corpus_ops.processes import die_with_parent
 
 def serve(connection: Connection, root: str) -> None:
     store = open_store(root)
+    gc.freeze()  # what the imports made, which every collection would visit again
     while True:
         _build(store, connection, *connection.recv())
 

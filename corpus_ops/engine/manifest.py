@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
@@ -33,9 +34,7 @@ def describe(graph: Graph) -> tuple[Manifest, dict[str, File]]:
         "documents": audit.counts.model_dump(),
         "splits": splits,
         "files": {path: {"size": file.size, "sha256": file.sha256} for path, file in files.items()},
-        "tokenizer": settings
-        and plan.tokenizer
-        and {"name": settings.tokenizer, **plan.tokenizer.model_dump(mode="json")},
+        "tokenizer": settings and plan.tokenizer and {"name": settings.tokenizer, **asdict(plan.tokenizer)},
         "sources": {
             name: {**counts, **_pins(graph, name)} for name, counts in audit.facts["sources"].items()
         },

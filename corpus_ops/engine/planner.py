@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from corpus_ops.engine.plan import Chunk, Plan
 from corpus_ops.engine.records import as_asset
@@ -48,7 +49,7 @@ def make_plan(loaded: RecipeFile, warn: Warn) -> tuple[Plan, dict[File, bytes]]:
             need_bos=settings.prepend_bos,
         )
         facts, assets["tokenizer"] = spec.facts, asset("tokenizer.json", spec.json)
-        assets["facts"] = asset("facts.json", facts.model_dump_json().encode())
+        assets["facts"] = asset("facts.json", orjson.dumps(facts))
         if settings.split_sentences:
             assets["punkt"] = asset("punkt", load_punkt(Path(settings.punkt) if settings.punkt else None))
 

@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
-
 from corpus_ops.errors import DataError
 
 # A file's or folder's whole path, in segments. Origins' paths are cut from it.
 Location = tuple[str, ...]
 
 
-class SourceFile(BaseModel):
+@dataclass(frozen=True)
+class SourceFile:
     """One version of one file. `url` can hold a password or a signature; all else is safe to show."""
 
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
     path: str
-    url: str = Field(repr=False)
+    url: str = field(repr=False)
     identity: str  # the same for a re-signed URL, and for every commit of a Hub repository
     pin: str = ""  # empty for a file that will not be read
     size: int | None = None
@@ -27,12 +24,9 @@ class SourceFile(BaseModel):
     etag: str | None = None
     modified: str | None = None
 
-    @field_validator("path")
-    @classmethod
-    def _stays_below_its_folder(cls, path: str) -> str:
-        if {"", ".", ".."} & set(path.split("/")):
-            raise ValueError("must be a relative path without '..'")
-        return path
+    def __post_init__(self) -> None:
+        if {"", ".", ".."} & set(self.path.split("/")):
+            raise ValueError(f"{self.path!r} is not a relative path without '..'")
 
     @property
     def has_checksum(self) -> bool:

@@ -5,6 +5,7 @@ This module pins a commit and lists it. The bytes come through `web`.
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urljoin
 
@@ -77,11 +78,9 @@ class Hub:
                 # Anyone can list a gated repository; only asking for a file tells.
                 self._readable.add(repo)
                 web.probe(file)
-            if listed.lfs:
-                facts = {"pin": f"sha256:{listed.lfs.sha256}", "sha256": listed.lfs.sha256}
-                return file.model_copy(update={**facts, "size": listed.lfs.size})
-            facts = {"pin": f"git:{listed.blob_id}", "git_blob": listed.blob_id}
-            return file.model_copy(update={**facts, "size": listed.size})
+            if lfs := listed.lfs:
+                return replace(file, pin=f"sha256:{lfs.sha256}", sha256=lfs.sha256, size=lfs.size)
+            return replace(file, pin=f"git:{listed.blob_id}", git_blob=listed.blob_id, size=listed.size)
 
         return Entry(
             location=segments(f"{repo}/{listed.path}"),

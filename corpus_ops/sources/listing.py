@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 from corpus_ops.errors import CorpusError, DataError, RecipeError
 from corpus_ops.sources.checksums import match_checksums, read_checksums
@@ -171,8 +172,7 @@ def _pin_all(entries: dict[str, Entry], base: Location, digests: dict[str, str])
                 "Correct the checksums, or name the revision that they belong to."
             )
         # The content alone decides, so mirrors that disagree on ETags and dates do no harm.
-        update = {"pin": f"sha256:{digest}", "sha256": digest, "etag": None, "modified": None}
-        return file.model_copy(update=update)
+        return replace(file, pin=f"sha256:{digest}", sha256=digest, etag=None, modified=None)
 
     pool = ThreadPoolExecutor(PROBES if any(entry.remote for entry in entries.values()) else 1)
     try:

@@ -7,6 +7,7 @@ import stat
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from corpus_ops.errors import DataError
@@ -134,7 +135,7 @@ def _pin(file: SourceFile) -> SourceFile:
         raise DataError(f"{file.url} is a pipe or a device. Save its content to a file, and give that.")
     if not os.access(file.url, os.R_OK):
         raise _unreadable(file.url, "Permission denied")
-    return file.model_copy(update={"pin": _stamp(status), "size": status.st_size})
+    return replace(file, pin=_stamp(status), size=status.st_size)
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from corpus_ops.errors import DataError, RecipeError
@@ -75,8 +76,8 @@ def stream(file: SourceFile, offset: int) -> Generator[tuple[int, bytes], None, 
 
 def _entry(info: dict[str, Any]) -> Entry:
     etag, size, url = info["ETag"].strip('"'), info["size"], f"s3://{info['name']}"
-    facts = {"pin": f"size:{size} etag:{etag}", "size": size, "etag": etag}
-    return Entry(segments(info["name"]), url, url, True, lambda file: file.model_copy(update=facts))
+    pin = functools.partial(replace, pin=f"size:{size} etag:{etag}", size=size, etag=etag)
+    return Entry(segments(info["name"]), url, url, True, pin)
 
 
 def _filesystem() -> Any:

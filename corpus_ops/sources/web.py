@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Generator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote, urlsplit
 
 import requests
@@ -94,7 +94,7 @@ def _pin(file: SourceFile) -> SourceFile:
     modified = None if version.etag else version.modified
     facts = {"size": version.size, "etag": version.etag, "modified": modified}
     pin = " ".join(f"{name}:{value}" for name, value in facts.items() if value is not None)
-    return file.model_copy(update={**facts, "pin": pin or "unversioned"})
+    return replace(file, size=version.size, etag=version.etag, modified=modified, pin=pin or "unversioned")
 
 
 def _probe_once(file: SourceFile) -> _Version:

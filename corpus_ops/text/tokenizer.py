@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import orjson
-from pydantic import BaseModel, ConfigDict
 
 from corpus_ops.errors import RecipeError
 from corpus_ops.text import hub
@@ -23,9 +22,8 @@ _NARROW_VOCABULARY = 65_500
 _last_compiled: dict[bytes, "CompiledTokenizer"] = {}
 
 
-class TokenizerFacts(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+@dataclass(frozen=True)
+class TokenizerFacts:
     kind: str  # bpe, wordpiece, unigram or wordlevel
     vocab_size: int  # the highest id and one, unpadded
     dtype: Literal["uint16", "int32"]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from corpus_ops.cli.options import Chunks, Force, Memory, RecipeName, Root, Workers, note, show
+from corpus_ops.cli.options import Chunks, Force, Memory, RecipeName, Root, Workers
+from corpus_ops.cli.output import note, show
 from corpus_ops.errors import RecipeError
 from corpus_ops.notation import range_ends, recipe_name
 

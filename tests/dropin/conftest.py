@@ -1,6 +1,7 @@
 import pytest
 
-from corpus_ops.cli import make_app
+from corpus_ops.cli import preprocess as dropin
+from corpus_ops.cli.app import make_app
 from tests.support.tokenizers import write_bpe
 
 
@@ -21,7 +22,11 @@ def command(app, capsys):
     """Runs corpus-ops in this process. Errors are raised; what it printed is returned."""
 
     def run(*words):
-        app.main([str(word) for word in words], standalone_mode=False)
+        name, *flags = map(str, words)
+        if name == "preprocess":
+            dropin.preprocess(flags)
+        else:
+            app.main([name, *flags], standalone_mode=False)
         return capsys.readouterr()
 
     return run

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -126,7 +127,7 @@ def test_the_command_keeps_the_order_of_its_inputs(folder, put, monkeypatch):
 def test_an_edit_that_keeps_size_and_modification_time_is_noticed(folder, put):
     put("a.jsonl", data=b"one")
     [file] = listed(folder).files
-    check_unchanged(SourceFile.model_validate_json(file.model_dump_json()))
+    check_unchanged(SourceFile(**json.loads(json.dumps(vars(file)))))
     before = (folder / "a.jsonl").stat()
     while (folder / "a.jsonl").stat().st_ctime_ns == before.st_ctime_ns:  # the clock ticks coarsely
         put("a.jsonl", data=b"two")

@@ -3,7 +3,9 @@ import pickle
 import subprocess
 import sys
 
+import orjson
 import pytest
+from pydantic import TypeAdapter
 
 from corpus_ops.errors import RecipeError
 from corpus_ops.text.encoder import Encoder
@@ -91,7 +93,9 @@ def test_the_dtype_changes_where_megatrons_does(tmp_path, size, dtype):
 def test_a_spec_holds_no_path_and_can_be_rebuilt(tmp_path):
     spec = load(write_bpe(tmp_path / "a"))
     assert spec == load(write_bpe(tmp_path / "b")) == pickle.loads(pickle.dumps(spec))
-    assert spec == TokenizerSpec(spec.json, TokenizerFacts.model_validate_json(spec.facts.model_dump_json()))
+    assert spec == TokenizerSpec(
+        spec.json, TypeAdapter(TokenizerFacts).validate_json(orjson.dumps(spec.facts))
+    )
 
 
 def test_vocab_and_merges_equal_their_tokenizer_json(tmp_path):

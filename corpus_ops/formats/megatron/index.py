@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpus_ops.errors import DataError
-from corpus_ops.notation import some
+from corpus_ops.notation import count_of, some
 
 Prefix = str | os.PathLike[str]
 
@@ -39,6 +39,10 @@ class PairInfo:
     documents: int
     sequences: int
     tokens: int
+
+    def __str__(self) -> str:
+        counts = {"document": self.documents, "sequence": self.sequences, "token": self.tokens}
+        return f"{', '.join(count_of(count, noun) for noun, count in counts.items())} ({self.dtype})"
 
 
 @dataclass(frozen=True)

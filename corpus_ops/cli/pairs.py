@@ -1,0 +1,84 @@
+"""`corpus-ops merge` and `corpus-ops verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from corpus_ops.cli.options import Root
+from corpus_ops.cli.output import show, warn
+from corpus_ops.errors import RecipeError
+from corpus_ops.notation import recipe_name
+
+
+def merge(
+    context: typer.Context,
+    inputs: Annotated[list[str], Option("--input", help="Folders or prefixes, in order: --input A B C.")],
+    output_prefix: Annotated[str, Option(help="Writes PREFIX.bin and PREFIX.idx.")],
+) -> None:
+    """Join .bin/.idx pairs.
+
+    It replaces Megatron's merge_datasets.py, and runs in constant memory.
+    """
+    if len(inputs) > 1 and context.args:
+        raise RecipeError("the order of the inputs is unclear. Give --input once, followed by all of them.")
+    if not Path(output_prefix).name or output_prefix.endswith("/"):
+        raise RecipeError(f"--output-prefix needs a name, such as {Path(output_prefix) / 'merged'}.")
+
+    from corpus_ops.dropin import merge as work
+
+    show(f"{output_prefix}: {work.merge([*inputs, *context.args], output_prefix, warn)}")
+
+
+def verify(
+    target: Annotated[
+        str, Argument(metavar="PREFIX_OR_RELEASE", help="Or a recipe, for its latest release.")
+    ],
+    tokenizer: Annotated[str | None, Option(help="Also check a pair's ids and EOD against this.")] = None,
+    eod_token: Annotated[str | None, Option(help="The EOD token, if the tokenizer does not say.")] = None,
+    eod: Annotated[bool, Option(help="With --tokenizer: each document must end with EOD.")] = True,
+    root: Root = None,
+) -> None:
+    """Check a .bin/.idx pair or a release for damage."""
+    folder = Path(target)
+    if _is_release(target, root):
+        if tokenizer or eod_token:
+            raise RecipeError("a release carries its own tokenizer. Leave out --tokenizer and --eod-token.")
+        from corpus_ops.engine.release import verify_release
+
+        show(verify_release(target, root))
+        return
+    if eod_token and not tokenizer:
+        raise RecipeError("--eod-token needs --tokenizer.")
+    if folder.is_dir() and not Path(f"{target}.idx").exists():
+        raise RecipeError(
+            f"{target} is a folder without manifest.json. Give a release, or a pair's path without .bin."
+        )
+
+    from corpus_ops.formats.megatron import verify_pair
+
+    size = end = None
+    if tokenizer:
+        from corpus_ops.text.tokenizer import load_tokenizer
+
+        facts = load_tokenizer(tokenizer, eod_token=eod_token, need_eod=False, setting="--eod-token").facts
+        size, end = facts.vocab_size, facts.eod_id if eod else None
+        if eod and end is None and facts.kind != "wordpiece":
+            warn("the tokenizer does not say which token is EOD, so that is not checked. Give --eod-token.")
+    pair = verify_pair(target, size, end)
+    checked = "structure" + ", ids" * (size is not None) + ", EOD" * (end is not None)
+    show(f"{target}: OK ({checked}); {pair}")
+
+
+def _is_release(target: str, root: str | None) -> bool:
+    if any(Path(name).is_file() for name in (f"{target}.idx", f"{target}.bin")):
+        return False
+    marks = ("manifest.json", "latest.json")
+    if root or "://" in target or target.endswith(marks) or recipe_name(target) != target:
+        return True
+    if any(Path(target, mark).is_file() for mark in marks):
+        return True
+    from corpus_ops.engine.store import open_store
+
+    return "/" not in target and open_store().size(f"{target}/latest.json") is not None

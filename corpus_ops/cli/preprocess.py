@@ -1,0 +1,164 @@
+"""`corpus-ops preprocess`.
+
+It is parsed by argparse, as the scripts that it replaces are: typer has no flags with several values, and
+its imports would be a tenth of the time for a file of 100 MB.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from corpus_ops.cli.output import note, show, warn
+from corpus_ops.errors import RecipeError
+from corpus_ops.notation import parse_size
+
+SUMMARY = "Tokenize files into .bin/.idx, without a recipe."
+
+_FLAG_OF_SETTING = {"text": "--json-keys"}
+_NO_EFFECT = "It affects only the model, not the data: leave it out."
+_INSTEAD = {
+    "--tiktoken": "Give --tokenizer with the model's Hub name or its tokenizer.json.",
+    "--trust-remote-code": "No tokenizer's code is ever run: give --tokenizer with its tokenizer.json.",
+    "--vocab-size": "The size is read from the tokenizer: leave it out.",
+    "--vocab-extra-ids": _NO_EFFECT,
+    "--make-vocab-size-divisible-by": _NO_EFFECT,
+    "--tensor-model-parallel-size": _NO_EFFECT,
+    "--seq-length": _NO_EFFECT,
+    "--chunk-size": "Work is divided by size in bytes: leave it out.",
+    "--find-optimal-num-workers": "One worker for each core is the default: leave it out, or give --workers.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RecipeError(f"{message}. `{self.prog} --help` lists the flags.")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        "corpus-ops preprocess",
+        usage="%(prog)s --input PATH... --output-prefix PREFIX --tokenizer NAME [FLAGS]",
+        description=f"{SUMMARY} It takes the flags of Megatron's and GPT-NeoX's preprocess_data.py.",
+        epilog="--dataset-impl mmap, --log-interval, --num-docs, --partitions and --keep-sequential-samples "
+        "are accepted.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--input", nargs="+", action="extend", metavar="PATH", help="Files, folders, globs or comma lists.")
+    add("--output-prefix", metavar="PREFIX", help="Writes PREFIX_KEY_document.bin and .idx, or _sentence.")
+    keys = ("--json-keys", "--jsonl-keys", "--json-key")
+    add(*keys, nargs="+", action="extend", metavar="KEY", help="A pair for each field; text by default.")
+    add("--tokenizer", metavar="NAME", help="A Hub name, tokenizer.json, vocab.txt or folder.")
+    add(
+        "--tokenizer-type",
+        metavar="TYPE",
+        help="BertWordPieceLowerCase, BertWordPieceCase, GPT2BPETokenizer, HFTokenizer, HFGPT2Tokenizer "
+        "or HuggingFaceTokenizer.",
+    )
+    add("--vocab-file", "--vocab", metavar="FILE", help="The type's vocabulary.")
+    add("--merge-file", type=Path, metavar="FILE", help="The merges of a vocab.json.")
+    add("--tokenizer-model", metavar="NAME", help="The type's Hub name or folder.")
+    add("--append-eod", action="store_true", help="End each document with EOD.")
+    add("--eod-token", metavar="TOKEN", help="The EOD token, if the tokenizer does not say.")
+    add("--prepend-bos", action="store_true", help="Start each document with BOS.")
+    add("--split-sentences", action="store_true", help="One sequence a sentence.")
+    add("--keep-newlines", action="store_true", help="Keep space after a sentence.")
+    add("--lang", default="english", help="The language of the sentences; %(default)s by default.")
+    add("--ftfy", action="store_true", help="Repair the text with ftfy first.")
+    add("--workers", type=int, metavar="N", help="Processes; one for each core by default.")
+    add("--encoding", default="utf-8", help="Of files without a byte order mark; %(default)s by default.")
+    add("--max-bad-rows", type=float, default=0.001, metavar="SHARE", help="Of a file; 0.001 by default.")
+    add("--max-row-size", default="1GB", metavar="SIZE", help="Refuse a larger row; %(default)s by default.")
+    add("--dataset-impl", default="mmap", help=argparse.SUPPRESS)
+    add("--keep-sequential-samples", action="store_true", help=argparse.SUPPRESS)
+    for flag in ("--log-interval", "--num-docs", "--partitions"):
+        add(flag, type=int, help=argparse.SUPPRESS)
+    return parser
+
+
+def preprocess(words: Sequence[str]) -> None:
+    flags = _parse(words)
+
+    from corpus_ops.dropin import preprocess as work
+    from corpus_ops.dropin.tokenizer_types import TokenizerFlags, choose_tokenizer
+    from corpus_ops.formats.reader import ReadOptions
+    from corpus_ops.text.encoder import Encoder
+
+    named = TokenizerFlags(
+        tokenizer=flags.tokenizer,
+        type=flags.tokenizer_type,
+        vocab_file=flags.vocab_file,
+        merge_file=flags.merge_file,
+        model=flags.tokenizer_model,
+        eod_token=flags.eod_token,
+    )
+    spec = choose_tokenizer(named, need_eod=flags.append_eod, need_bos=flags.prepend_bos, warn=warn)
+    punkt = None
+    if flags.split_sentences:
+        from corpus_ops.text.punkt import load_punkt
+
+        punkt = load_punkt(None, flags.lang)
+    job = work.Job(
+        inputs=flags.input,
+        output_prefix=flags.output_prefix,
+        keys=list(dict.fromkeys(flags.json_keys or ["text"])),
+        level="sentence" if flags.split_sentences else "document",
+        reading=ReadOptions(
+            encoding=flags.encoding,
+            max_row_size=flags.max_row_size,
+            max_bad_rows=flags.max_bad_rows,
+            extras=False,
+            keep_blank=True,
+            setting=lambda name: _FLAG_OF_SETTING.get(name, f"--{name.replace('_', '-')}"),
+        ),
+        encoder=Encoder(
+            spec,
+            punkt=punkt,
+            append_eod=flags.append_eod,
+            prepend_bos=flags.prepend_bos,
+            keep_newlines=flags.keep_newlines,
+        ),
+        dtype=spec.facts.dtype,
+        ftfy=flags.ftfy,
+        workers=flags.workers,
+    )
+    for written in work.preprocess(job, note, warn):
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in sorted(written.dropped.items()))
+        show(f"{written.stem}: {written.pair}{f'; dropped {dropped}' if dropped else ''}")
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    flags, strays = _parser().parse_known_args(words)
+    for word in strays:
+        if not word.startswith("-"):
+            raise RecipeError(f"{word} follows no flag. For a file to read, write --input {word}.")
+        flag = word.partition("=")[0]
+        known = [f"--{name.replace('_', '-')}" for name in vars(flags)]
+        raise RecipeError(f"preprocess has no flag {flag}. {_instead(flag, known)}")
+    if not flags.input:
+        raise RecipeError("preprocess needs --input, with files, folders or globs.")
+    if flags.output_prefix is None:
+        raise RecipeError("preprocess needs --output-prefix, the start of the files' names.")
+    if flags.dataset_impl not in ("mmap", "infer"):
+        raise RecipeError(
+            f"--dataset-impl {flags.dataset_impl} is not supported. Use mmap, here and in training."
+        )
+    if flags.workers is not None and not 1 <= flags.workers <= 1024:
+        raise RecipeError(f"--workers is {flags.workers}. Give a number from 1 to 1,024.")
+    if not 0 <= flags.max_bad_rows <= 1:
+        raise RecipeError(f"--max-bad-rows is {flags.max_bad_rows:g}. Give a share from 0 to 1.")
+    try:
+        flags.max_row_size = parse_size(flags.max_row_size)
+    except ValueError as error:
+        raise RecipeError(f"--max-row-size: {error}.") from None
+    return flags
+
+
+def _instead(flag: str, known: list[str]) -> str:
+    import difflib
+
+    if advice := next((text for start, text in _INSTEAD.items() if flag.startswith(start)), None):
+        return advice
+    near = [name for name in known if name.startswith(flag)] or difflib.get_close_matches(flag, known, 1)
+    return f"Use {' or '.join(near)}?" if near else "`corpus-ops preprocess --help` lists the flags."
