@@ -150,7 +150,8 @@ class _Gauge:
         return self.resident() < min(_REUSABLE_SIZE, self._budget * 0.6)
 
     def check(self) -> None:
-        if self._checks % 3 == 0:  # finding the workers means reading all of /proc
+        # Finding the workers means reading all of /proc, and they are forked early in a unit.
+        if self._checks % (3 if self._checks < 30 else 10) == 0:
             with contextlib.suppress(psutil.Error):
                 self._tree = [self._root, *self._root.children(recursive=True)]
         self._checks += 1
