@@ -129,6 +129,19 @@ def test_selecting_among_failed_and_missing_chunks(airflow, page, project):
     expect(chosen).to_have_value("3,5")
 
 
+def test_a_long_grid_scrolls_to_a_failure_and_to_a_typed_range(airflow, page, project):
+    for number in range(2000):
+        (project.data / f"{number}.jsonl").write_text("not JSON\n")
+    airflow.add_recipe("long", recipe_text(sources={"web": {"url": project.data}}, export={}))
+    with pytest.raises(corpus_ops.DataError):
+        corpus_ops.run(airflow.recipes / "long.yaml", root=airflow.root, chunks="1500")
+    frame = open_corpora(page, "long")
+    expect(chunk(frame, 1500)).to_be_in_viewport()
+    expect(chunk(frame, 700)).not_to_be_in_viewport()
+    frame.locator("#range").fill("700-709")
+    expect(chunk(frame, 700)).to_be_in_viewport()
+
+
 def test_a_broken_recipe_shows_its_error_as_text(airflow, page):
     airflow.add_recipe("misspelt", recipe_text(**{HOSTILE: 1}))
     frame = open_corpora(page, "misspelt")

@@ -26,6 +26,7 @@ export function showChunks(shown, picture, files) {
     byId("force").checked = false;
     byId("pointed").textContent = HINT;
     select(chunks.flatMap(([name], n) => (names.has(name) ? [n] : [])));
+    grid.reveal(having("f")[0] ?? having("r")[0] ?? having("sm")[0] ?? 0);
   }
   showSelection();
   showLater(all.filter(({ unit }) => unit !== "chunk"));
@@ -65,6 +66,11 @@ function select(numbers, isTyped = false) {
   isRangeValid = true;
   if (!isTyped) byId("range").value = showRanges(selection);
   showSelection();
+}
+
+function selectAndShow(numbers, isTyped = false) {
+  select(numbers, isTyped);
+  grid.reveal([...numbers][0]);
 }
 
 const having = (letters) => [...chunks.keys()].filter((n) => stages.some((s) => letters.includes(s.states[n])));
@@ -134,12 +140,12 @@ grid.element.onkeydown = (event) => {
 byId("range").oninput = ({ target }) => {
   const numbers = parseRanges(target.value, chunks.length);
   isRangeValid = numbers !== null;
-  if (numbers) select(numbers, true);
+  if (numbers) selectAndShow(numbers, true);
   else showSelection();
 };
 byId("force").onchange = showSelection;
-byId("select-unfinished").onclick = () => select(having("fsm"));
-byId("select-failed").onclick = () => select(having("f"));
+byId("select-unfinished").onclick = () => selectAndShow(having("fsm"));
+byId("select-failed").onclick = () => selectAndShow(having("f"));
 byId("select-none").onclick = () => select([]);
 byId("legend").append(
   ...Object.values(STATES).map((state) => el("span", {}, el("i", { className: `cell ${state}` }), state)),

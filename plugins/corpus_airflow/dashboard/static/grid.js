@@ -39,6 +39,13 @@ export class Grid {
     });
   }
 
+  // Scrolls a long grid, and not the page around it.
+  reveal(n) {
+    if (n === undefined) return;
+    const [box, cell] = [this.element, this.columns[n]].map((each) => each.getBoundingClientRect());
+    if (cell.top < box.top || cell.bottom > box.bottom) this.element.scrollTop += cell.top - box.top - box.height / 3;
+  }
+
   numberAt(event) {
     const column = document.elementFromPoint(event.clientX, event.clientY)?.closest(".column");
     return column && this.element.contains(column) ? Number(column.dataset.number) : null;
