@@ -130,7 +130,8 @@ def preprocess(words: Sequence[str]) -> None:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     flags, strays = _parser().parse_known_args(words)
-    for word in strays:
+    if strays:
+        word = strays[0]
         if not word.startswith("-"):
             raise RecipeError(f"{word} follows no flag. For a file to read, write --input {word}.")
         flag = word.partition("=")[0]

@@ -141,7 +141,8 @@ def _write_drops(params: ProvenanceParams, work: Work) -> Any:
                 out.write(records.tobytes())
                 np.add.at(counts[:, REASONS.index("duplicate")], records["file"], 1)
                 meet(records)
-    for number, row in sorted(unmet):
+    if unmet:
+        number, row = min(unmet)
         entry = params.files[number]
         raise RecipeError(
             f"exclude: row {row} of {entry.source}/{entry.path} is a blank line, not a document. "
