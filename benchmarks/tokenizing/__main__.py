@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import nltk
+
 from benchmarks.harness import BUILD, ROOT, replace_section
 from benchmarks.tokenizing import report
 from benchmarks.tokenizing.inputs import NEOX
@@ -36,6 +38,11 @@ def main() -> None:
         parser.error(f"{args.corpus} is not a file" if args.corpus else "no figures are saved; give a corpus")
     if args.repeats < 1 or (args.large_repeats or 1) < 1:
         parser.error("repeats count from 1")
+    if args.corpus:
+        try:
+            nltk.data.find("tokenizers/punkt_tab/english/")  # or a contender would download it on the clock
+        except LookupError:
+            parser.error("NLTK's punkt_tab is not installed. Set NLTK_DATA to a folder that has it.")
 
     keep = FIGURES.is_file() and (args.only or not args.corpus)
     saved = json.loads(FIGURES.read_text()) if keep else {"sections": {}}
