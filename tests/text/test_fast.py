@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from corpus_ops.text import native
-from corpus_ops.text.encoder import Encoder
+from corpus_ops.text.encoder import _WORTH_IT, Encoder
 from corpus_ops.text.engines.fast import engine
 from corpus_ops.text.loading.pipelines import QWEN_PATTERN
 from corpus_ops.text.punkt import load_punkt
@@ -138,6 +138,13 @@ def test_random_texts_get_the_librarys_ids_when_new_and_when_remembered(load, st
     assert len(fast.left) < len(texts) * 0.5
     assert fast.ids(pa.array(texts, pa.large_string())[5:]) == wanted[5:]
     assert [fast.ids([text])[0] for text in texts[:100]] == wanted[:100]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_every_short_text_of_each_kind_of_byte_is_cut_as_the_library_cuts_it(load, style):
+    spec, texts = load(tokenizer_json(style)), list(map("".join, product("a1! \t\n'é", repeat=5)))
+    texts += map("".join, zip(*(texts[start::17] for start in range(17)), strict=False))  # past one window
+    assert Watched(spec).ids(texts) == plain_ids(spec, texts)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -294,3 +301,13 @@ def test_a_recipe_and_preprocess_write_the_same_pair_with_it_as_without(project,
             *project.folder.glob(f"*/*/releases/*/train*.{end}"),
         ]
         assert (len(files), len({file.read_bytes() for file in files})) == (4, 1)
+
+
+def test_forked_workers_write_the_librarys_ids_with_it(project):
+    texts = [f"a{text}" * 40 for text in random_texts(9, 4000)]
+    (project.data / "a.jsonl").write_bytes(lines(texts))
+    assert (project.data / "a.jsonl").stat().st_size > _WORTH_IT
+    flags = ["--input", project.data, "--tokenizer", project.tokenizer, "--workers=3"]
+    cli("preprocess", *flags, "--output-prefix", project.folder / "out")
+    wanted = plain_ids(load_tokenizer(str(project.tokenizer), need_eod=False), texts)
+    assert np.fromfile(project.folder / "out_text_document.bin", np.uint16).tolist() == list(chain(*wanted))

@@ -17,7 +17,7 @@ from corpus_ops.text.engines.subwords import Subwords
 from corpus_ops.text.engines.wordpiece import WordPiece
 from corpus_ops.text.tokenizer import TokenizerSpec
 
-_BUCKETS = 1 << 18  # of 64 bytes
+_BUCKETS = 1 << 19  # of 64 bytes
 _IDS = 4 << 20
 _LETTERS = 8 << 20
 _OUT = 5 << 20  # kept between batches, as fresh pages are slow
@@ -87,10 +87,13 @@ class Fast:
 
 def _tables(found: rules.Rules, nodes: int) -> Tables:
     """Pages that are never written take no memory, and most of Unicode never turns up."""
-    openers = np.zeros((256, 256), np.uint8)
+    openers, ranges = np.zeros((256, 256), np.uint8), np.zeros((layout.ROOTS, 4), np.uint8)
     for root in (ADDED, AWKWARD):
         for word in found.tokens.get(root, ()):
             openers[tuple(word[:2])] |= 1 << root
+        if found.tokens.get(root):
+            firsts, seconds = np.nonzero(openers >> root & 1)
+            ranges[root] = firsts.min(), firsts.max(), seconds.min(), seconds.max()
     has_tokens = (bool(found.tokens.get(root)) for root in (ADDED, AWKWARD))
     codes = sys.maxunicode + 1
     return Tables(
@@ -107,6 +110,7 @@ def _tables(found: rules.Rules, nodes: int) -> Tables:
         edges=np.zeros(1 << (nodes + nodes // 4).bit_length(), np.int64),
         tokens=np.full(nodes, -1, np.int32),
         openers=openers.ravel(),
+        opener_ranges=ranges.ravel(),
     )
 
 

@@ -21,21 +21,22 @@ from corpus_ops.text.engines.fast.layout import (
     REFUSED,
     RULES,
     UNSEEN,
+    WINDOW,
     Batch,
     Entries,
     Memory,
     Tables,
 )
 from corpus_ops.text.engines.fast.models import Ids, add, get, longest, merge, pieces, sieve_bit
-from corpus_ops.text.engines.fast.processor import eight, item, mix, prefetch, put, trailing_zeros
+from corpus_ops.text.engines.fast.processor import eight, item, mix, prefetch, put, trailing_zeros, within
 from corpus_ops.text.engines.fast.words import (
-    HIGH_BITS,
     Bytes,
     bert_word,
     decode,
     gpt2_end,
     gpt2_ends,
     llama3_end,
+    llama3_ends,
 )
 from corpus_ops.text.jit import helper
 
@@ -84,8 +85,8 @@ def survey(tables: Tables, batch: Batch) -> int:
         refused = tables.settings[HAS_AWKWARD] != 0 and _next_token(tables, AWKWARD, text, at, stop)[0] < stop
         before = 0
         while at < stop:
-            if at + 8 <= stop and not eight(text, at) & HIGH_BITS:
-                at, before = at + 8, 0
+            if at + WINDOW <= stop and item(text, at) < 0x80:
+                at, before = at + trailing_zeros(~within(text, at, 0, 0x7F)), 0
                 continue
             code, at = decode(text, at)
             kind, combining = item(tables.kinds, code), item(tables.combining, code)
@@ -131,12 +132,20 @@ def encode(tables: Tables, memory: Memory, batch: Batch) -> int:
 @helper
 def _next_token(tables: Tables, root: int, text: Bytes, at: int, stop: int) -> tuple[int, int, int]:
     """The start, the end and the id of the leftmost, longest token below a root."""
-    for start in range(at, stop):
-        two = item(text, start) << 8 | item(text, min(start + 1, stop - 1))
+    ranges = tables.opener_ranges
+    while at < stop:
+        if at + WINDOW < stop:
+            firsts = within(text, at, item(ranges, 4 * root), item(ranges, 4 * root + 1))
+            likely = firsts & within(text, at + 1, item(ranges, 4 * root + 2), item(ranges, 4 * root + 3))
+            at += trailing_zeros(likely)
+            if not likely:
+                continue
+        two = item(text, at) << 8 | item(text, min(at + 1, stop - 1))
         if item(tables.openers, two) >> root & 1:
-            token, end = longest(tables.edges, tables.tokens, root, text, start, stop)
+            token, end = longest(tables.edges, tables.tokens, root, text, at, stop)
             if token >= 0:
-                return start, end, token
+                return at, end, token
+        at += 1
     return stop, stop, -1
 
 
@@ -144,18 +153,20 @@ def _next_token(tables: Tables, root: int, text: Bytes, at: int, stop: int) -> t
 def _cut(tables: Tables, memory: Memory, text: Bytes, at: int, stop: int, words: int) -> tuple[int, int]:
     """Lists the next word or words. Returns their end and the list's length, or LEFT_OUT."""
     rules, start = item(tables.settings, RULES), at
-    if rules == GPT2:
-        ends = gpt2_ends(text, start, stop)
+    digits = item(tables.settings, DIGITS)
+    if rules != BERT and at + WINDOW <= len(text):
+        ends = gpt2_ends(text, start, stop) if rules == GPT2 else llama3_ends(text, start, stop, digits)
         while ends:
             end = start + trailing_zeros(ends)
             words, at, ends = _list(memory, words, at, end), end, ends & (ends - 1)
         if at > start:
             return at, words
+    if rules == GPT2:
         at = gpt2_end(text, tables.kinds, at, stop)
     elif rules == BERT:
         start, at = bert_word(text, tables.kinds, at, stop)
     else:
-        at = llama3_end(text, tables.kinds, at, stop, item(tables.settings, DIGITS))
+        at = llama3_end(text, tables.kinds, at, stop, digits)
     if at - start >= LONGEST_WORD:
         return at, LEFT_OUT
     return at, _list(memory, words, start, at) if start < at else words

@@ -71,14 +71,13 @@ class Tables(NamedTuple):
     spelled: NDArray[np.uint8]
     alphabet: NDArray[np.int32]  # each byte's token
     ranks: NDArray[np.int64]  # a map from two tokens to their merge's rank, from 1
-    sieve: NDArray[
-        np.uint8
-    ]  # a bit for each hash of a pair in `ranks`: small enough for the processor's cache
+    sieve: NDArray[np.uint8]  # a bit for each hash of a pair in `ranks`: it fits the processor's cache
     byte_ranks: NDArray[np.int32]  # the same ranks, by two bytes
     merged: NDArray[np.int32]  # by rank
     edges: NDArray[np.int64]  # a map from a node and a byte to a node
     tokens: NDArray[np.int32]  # by node, or -1
     openers: NDArray[np.uint8]  # by two bytes: a bit for each root that has a token starting with them
+    opener_ranges: NDArray[np.uint8]  # four for each root: the least and greatest first byte, and second
 
 
 class Memory(NamedTuple):

@@ -40,21 +40,26 @@ def _least(_: object, array: Any, at: Any) -> Any:
 
 @instruction
 def within(_: object, array: Any, at: Any, low: Any, high: Any) -> Any:
-    """A bit for each of WINDOW bytes: whether it is between two constants. Bounds are never checked."""
+    """A bit for each of WINDOW bytes: whether it is between two values. Bounds are never checked."""
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         vector = ir.VectorType(cgutils.int8_t, WINDOW)
+
+        def spread(number: Any) -> Any:
+            one = builder.insert_element(
+                vector(None), builder.trunc(number, cgutils.int8_t), cgutils.int32_t(0)
+            )
+            return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, WINDOW)(None))
+
         some = builder.load(
             builder.bitcast(_address(context, builder, signature, given), vector.as_pointer()), align=1
         )
-        first, span = low.literal_value, high.literal_value - low.literal_value
-        inside = builder.icmp_unsigned(
-            "<=", builder.sub(some, vector([first] * WINDOW)), vector([span] * WINDOW)
+        first, span = spread(given[2]), spread(builder.sub(given[3], given[2]))
+        return builder.bitcast(
+            builder.icmp_unsigned("<=", builder.sub(some, first), span), ir.IntType(WINDOW)
         )
-        return builder.bitcast(inside, ir.IntType(WINDOW))
 
-    is_known = isinstance(low, types.IntegerLiteral) and isinstance(high, types.IntegerLiteral)
-    return (types.int64(array, types.int64, low, high), build) if is_known else None
+    return types.int64(array, types.int64, types.int64, types.int64), build
 
 
 @instruction
@@ -71,6 +76,11 @@ def prefetch(_: object, array: Any, at: Any) -> Any:
 @instruction
 def trailing_zeros(_: object, number: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, given: builder.cttz(given[0], cgutils.false_bit)
+
+
+@instruction
+def leading_zeros(_: object, number: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctlz(given[0], cgutils.false_bit)
 
 
 @helper

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpus_ops.text.engines.fast.layout import LETTER, NUMBER, OTHER, SPACE, UNSEEN, WINDOW
-from corpus_ops.text.engines.fast.processor import eight, item, trailing_zeros, within
+from corpus_ops.text.engines.fast.processor import eight, item, leading_zeros, trailing_zeros, within
 from corpus_ops.text.jit import helper
 
 Bytes = NDArray[np.uint8]
 
 _EACH = 0x0101010101010101
-HIGH_BITS = 0x80 * _EACH - (1 << 64)
+_HIGH_BITS = 0x80 * _EACH - (1 << 64)
 _BLANK, _APOSTROPHE, _LF, _CR, _D, _E, _L, _M, _R, _S, _T, _V = b" '\n\rdelmrstv"
 _LOWER = 0x20
 
@@ -41,9 +41,9 @@ def run_end(text: Bytes, kinds: Bytes, at: int, stop: int, kind: int) -> int:
     # Eight ASCII letters at a time, since the processor cannot guess how long a word is.
     while kind == LETTER and at + 8 <= stop:
         some = eight(text, at)
-        lower = (some | _LOWER * _EACH) & ~HIGH_BITS
+        lower = (some | _LOWER * _EACH) & ~_HIGH_BITS
         outside = np.uint64(lower) + np.uint64(5 * _EACH) | ~(np.uint64(lower) + np.uint64(31 * _EACH))
-        others = (np.int64(outside) | some) & HIGH_BITS
+        others = (np.int64(outside) | some) & _HIGH_BITS
         at += trailing_zeros(others) >> 3
         if others:
             break
@@ -67,14 +67,17 @@ def gpt2_end(text: Bytes, kinds: Bytes, at: int, stop: int) -> int:
 
 
 @helper
+def _window(text: Bytes, at: int) -> tuple[int, int, int, int]:
+    """A bit for each of ASCII's letters, digits, blanks and spaces of any kind, among the next WINDOW bytes."""
+    item(text, at + WINDOW - 1)  # nothing, unless bounds are checked
+    letters, blanks = within(text, at, 65, 90) | within(text, at, 97, 122), within(text, at, 32, 32)
+    return letters, within(text, at, 48, 57), blanks, blanks | within(text, at, 9, 13)
+
+
+@helper
 def gpt2_ends(text: Bytes, at: int, stop: int) -> int:
     """The same for the next few words, as a bit at each one's end. It stops at the first that is not plain."""
-    if at + WINDOW > len(text):
-        return 0
-    item(text, at + WINDOW - 1)  # nothing, unless bounds are checked
-    letters, digits = within(text, at, 65, 90) | within(text, at, 97, 122), within(text, at, 48, 57)
-    blanks = within(text, at, 32, 32)
-    spaces = blanks | within(text, at, 9, 13)
+    letters, digits, blanks, spaces = _window(text, at)
     changes = (letters ^ letters << 1) | (digits ^ digits << 1) | (spaces ^ spaces << 1)
     ends = changes & ~(blanks << 1) | spaces & ~(spaces >> 1)
     # An end depends on the character after next, and an apostrophe may start a contraction.
@@ -111,6 +114,26 @@ def llama3_end(text: Bytes, kinds: Bytes, at: int, stop: int, digits: int) -> in
                 return last
         return _spaces_end(text, at, end, stop)
     return end
+
+
+@helper
+def llama3_ends(text: Bytes, at: int, stop: int, most_digits: int) -> int:
+    """As `gpt2_ends`."""
+    letters, digits, blanks, spaces = _window(text, at)
+    newlines = within(text, at, _LF, _LF) | within(text, at, _CR, _CR)
+    others, gaps = ~(letters | digits | spaces), spaces & ~newlines
+    signs = others & ~((others | blanks) << 1)
+    # Signs take the newlines after them. Adding one at the start of such a run clears all of it.
+    free = gaps | newlines & np.int64(np.uint64(newlines) + np.uint64(newlines & others << 1))
+    starts = signs | letters & ~((letters | signs | gaps) << 1) | free & ~(free << 1)
+    starts |= gaps & (newlines << 1 | ~(spaces >> 1)) | (
+        digits if most_digits == 1 else digits & ~(digits << 1)
+    )
+    long_numbers = 0 if most_digits == 1 else digits & digits << 1 & digits << 2 & digits << 3
+    unusual = ~within(text, at, 0, 127) | within(text, at, 39, 39) | long_numbers | gaps & newlines >> 1
+    # How spaces are cut depends on what follows them, so they are known only up to the last other byte.
+    solid = ~spaces & ~(-1 << min(trailing_zeros(unusual), stop - at, WINDOW - 1))
+    return starts & ~(-1 << WINDOW - leading_zeros(solid)) & ~1
 
 
 @helper
