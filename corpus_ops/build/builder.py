@@ -39,6 +39,7 @@ class Builder:
         self.graph, self.store, self._run, self._observer = graph, graph.store, run, observer
         self.built: Counter[str] = Counter()
         self._supervisors: dict[int, Supervisor] = {}
+        self._spare: list[Supervisor] = []
         self._locks = weakref.WeakValueDictionary[str, threading.RLock]()
         self._counting = threading.Lock()
 
@@ -106,6 +107,12 @@ class Builder:
                 if not receipt or file in receipt.files.values():
                     self.build(unit, tries)
 
+    def fork_now(self, count: int, memory: int) -> None:
+        """Children for the first threads that need one."""
+        self._spare = [Supervisor(self.store.root) for _ in range(count)]
+        for supervisor in self._spare:
+            supervisor.fork_now(memory)
+
     def stop(self) -> None:
         for supervisor in list(self._supervisors.values()):
             supervisor.stop()
@@ -113,6 +120,8 @@ class Builder:
     def close(self) -> None:
         while self._supervisors:
             self._supervisors.popitem()[1].close()
+        while self._spare:
+            self._spare.pop().close()
 
     def _lock(self, name: str) -> threading.RLock:
         with self._counting:
@@ -232,7 +241,8 @@ class Builder:
     def _supervisor(self) -> Supervisor:
         thread = threading.get_ident()
         if thread not in self._supervisors:
-            self._supervisors[thread] = Supervisor(self.store.root)
+            with self._counting:
+                self._supervisors[thread] = self._spare.pop() if self._spare else Supervisor(self.store.root)
             for path in self.store.scratch.glob("*"):
                 if owner.is_dead(path.name):
                     shutil.rmtree(path, ignore_errors=True)

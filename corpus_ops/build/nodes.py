@@ -96,7 +96,7 @@ class All(Output):
             if (self.node.stage, name) in graph.pipeline.withheld:
                 return {}
             receipts = graph.receipts(self.node, self.split and self.split.format(split=split))
-            return {n: receipt.files[name] for n, receipt in receipts.items() if name in receipt.files}
+            return {n: file for n, receipt in receipts.items() if (file := receipt.file(name))}
 
         return graph.once((self, split), find, self.node.stage)
 

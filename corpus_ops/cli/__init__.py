@@ -18,6 +18,7 @@ def main() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     # numpy would start a thread for each core, which spins and which no work here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # a forked child keeps this process's pool
     # Imports and vocabularies make many objects and no garbage, so collections only cost time, at exit too.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

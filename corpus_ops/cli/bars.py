@@ -30,7 +30,6 @@ class Bars(Observer):
         self._phase: TaskID | None = None
 
     def __enter__(self) -> Self:
-        self._bars.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -38,6 +37,7 @@ class Bars(Observer):
 
     def phase(self, name: str, sizes: Mapping[int, int]) -> None:
         super().phase(name, sizes)
+        self._bars.start()  # only now, since its thread keeps the first child from being forked
         if self._phase is not None:
             self._bars.remove_task(self._phase)
         self._phase = self._bars.add_task(

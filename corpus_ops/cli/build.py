@@ -57,7 +57,11 @@ def run(
         _dry_run(store, loaded, request, as_json)
         return
     with _observer() as observer:
-        ending = drive(running := start(store, loaded, request, observer))
+        running = start(store, loaded, request, observer)
+        # Only here: a program that calls `corpus_ops.run` may hold what must not be forked.
+        slots = min(running.slots, len(running.plan.chunks))
+        running.builder.fork_now(slots, running.first_try(slots).memory)
+        ending = drive(running)
     more = {}
     if ending.release and sample:
         more["forecast"] = forecast = full_build(

@@ -24,8 +24,8 @@ from corpus_ops.store.receipts import File, unit_folder
 
 def cpu_time() -> float:
     """Of this process, and of its workers that have ended."""
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    workers = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + workers.ru_utime + workers.ru_stime
 
 
 class Attempt:

@@ -5,6 +5,7 @@ It starts no thread of its own, so it can fork workers safely.
 
 import copy
 import errno
+import functools
 import gc
 import pkgutil
 import sys
@@ -19,6 +20,8 @@ from corpus_ops.execute.processes import die_with_parent
 from corpus_ops.execute.work import Job
 from corpus_ops.store import Store, open_store
 
+_resolve = functools.cache(pkgutil.resolve_name)
+
 
 def serve(connection: Connection, root: str) -> None:
     store = open_store(root)
@@ -30,11 +33,11 @@ def perform(
     store: Store, send: Callable[[object], None], jobs: Sequence[Job], name: str, workers: int, memory: int
 ) -> tuple[Any, ...]:
     """Do the jobs, and return the last message for the parent."""
-    attempt, results = None, []
+    attempt, results, after = None, [], cpu_time()
     try:
         for job in jobs:
-            before, attempt = cpu_time(), Attempt(store, job, name, workers, memory, send)
-            outcome = pkgutil.resolve_name(job.run)(job.params, attempt)
+            before, attempt = after, Attempt(store, job, name, workers, memory, send)
+            outcome = _resolve(job.run)(job.params, attempt)
             after = cpu_time()
             outcome.facts |= attempt.facts | {"busy_seconds": attempt.under_way and after - attempt.under_way}
             results.append((dict(sorted(attempt.outputs.items())), outcome, after - before))

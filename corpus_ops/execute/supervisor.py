@@ -20,16 +20,14 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from corpus_ops.errors import DataError, OutOfMemoryError
+from corpus_ops.errors import DataError
+from corpus_ops.execute.gauge import LIGHT, Gauge
 from corpus_ops.execute.processes import death, die_with_parent
 from corpus_ops.execute.work import Job, Outcome
-from corpus_ops.notation import show_size
 from corpus_ops.store.receipts import File
 
 _CHILD = "corpus_ops.execute.child"
 _INTERVAL = 0.1
-# Memory that an allocator kept from one unit would count against the next, unless the budget is ample.
-_REUSABLE_SIZE = 300_000_000
 CHILD_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -51,6 +49,11 @@ class Supervisor:
         self._child: _Child | None = None
         self._stopped = False
 
+    def fork_now(self, memory: int) -> None:
+        """Before any thread starts, so that the child need not import and load again what planning did."""
+        if _can_fork() and psutil.Process().memory_info().rss < min(LIGHT, memory * 0.1):
+            self._child = _Child(self._root)
+
     def run(
         self,
         jobs: Sequence[Job],
@@ -63,7 +66,7 @@ class Supervisor:
         if self._child and self._child.process.poll() is not None:
             self.close()
         child = self._child = self._child or _Child(self._root)
-        gauge = _Gauge(child.process.pid, memory, child.is_fork)
+        (gauge := child.gauge).begin(memory, workers)
         position, sampled, reusable = (0, 0), time.monotonic(), False
         try:
             child.connection.send((jobs, attempt, workers, memory))
@@ -74,12 +77,11 @@ class Supervisor:
                     case ("warning", message):
                         warn(message)
                     case ("failed", error):
-                        reusable = isinstance(error, DataError) and gauge.is_light()
+                        reusable = isinstance(error, DataError) and gauge.end()
                         raise error
                     case ("done", results):
-                        reusable = gauge.is_light()
-                        peak = gauge.peak or gauge.used()
-                        return [Finished(files, outcome, cpu, peak) for files, outcome, cpu in results]
+                        reusable = gauge.end()
+                        return [Finished(files, outcome, cpu, gauge.peak) for files, outcome, cpu in results]
                     case None if child.process.poll() is not None:
                         raise EOFError
                 if time.monotonic() - sampled >= _INTERVAL:
@@ -105,6 +107,11 @@ class Supervisor:
             child.close()
 
 
+def _can_fork() -> bool:
+    """Only a process without other threads can be forked safely, such as an Airflow task on a disk."""
+    return sys.platform == "linux" and psutil.Process().num_threads() == 1
+
+
 class _Child:
     def __init__(self, root: str) -> None:
         ours, theirs = socket.socketpair()
@@ -112,9 +119,7 @@ class _Child:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
         self._shown = 0
         with theirs:
-            # Only a process without other threads can be forked safely, such as an Airflow task on a disk.
-            self.is_fork = sys.platform == "linux" and psutil.Process().num_threads() == 1
-            if self.is_fork:
+            if _can_fork():
                 self.process: _Fork | subprocess.Popen[bytes] = _Fork(ours, theirs, self._log.fileno(), root)
             else:
                 self.process = subprocess.Popen(
@@ -126,7 +131,7 @@ class _Child:
                     env={**CHILD_ENVIRONMENT, **os.environ},
                     process_group=0,
                 )
-        self.connection = Connection(ours.detach())
+        self.connection, self.gauge = Connection(ours.detach()), Gauge(self.process.pid)
 
     def output(self) -> list[str]:
         """The end of what it has printed since the last call."""
@@ -181,48 +186,3 @@ class _Fork:
 
     def wait(self) -> int:
         return self.poll(0) or 0
-
-
-class _Gauge:
-    def __init__(self, pid: int, budget: int, is_fork: bool) -> None:
-        self._root, self._budget, self._is_fork = psutil.Process(pid), budget, is_fork
-        self._tree = [self._root]
-        self._checks = self._highest = self.peak = 0
-
-    def used(self) -> int:
-        """Of the child alone. A fork's resident size would hold all of its parent's."""
-        return _total([self._root], _proportional if self._is_fork else lambda p: p.memory_info().rss)
-
-    def is_light(self) -> bool:
-        return self.used() < min(max(_REUSABLE_SIZE, self._budget * 0.1), self._budget * 0.6)
-
-    def check(self) -> None:
-        # Finding the workers means reading all of /proc, and they are forked early in a unit.
-        if self._checks % (3 if self._checks < 30 else 10) == 0:
-            with contextlib.suppress(psutil.Error):
-                self._tree = [self._root, *self._root.children(recursive=True)]
-        self._checks += 1
-        # Resident sizes count the pages that forked workers share once for each. They are cheap to read,
-        # so they only decide when the true figure is worth taking.
-        resident = _total(self._tree, lambda process: process.memory_info().rss)
-        if resident > min(self._highest * 1.03, self._budget):
-            self._highest = max(self._highest, resident)
-            used = _total(self._tree, _proportional)
-            self.peak = max(self.peak, used)
-            if used > self._budget:
-                raise OutOfMemoryError(
-                    f"it took {show_size(used)}, past its budget of {show_size(self._budget)}"
-                )
-
-
-def _proportional(process: psutil.Process) -> int:
-    info = process.memory_full_info() if sys.platform == "linux" else process.memory_info()
-    return int(getattr(info, "pss", info.rss))
-
-
-def _total(processes: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
-    total = 0
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            total += measure(process)
-    return total

@@ -5,6 +5,7 @@ they read byte ranges, so a digest of the whole file would not protect them.
 """
 
 import struct
+import threading
 from collections.abc import Iterator
 from typing import IO
 
@@ -16,15 +17,26 @@ _LENGTH = struct.Struct("<Q")
 _LARGEST = 1 << 36
 
 
+class _Contexts(threading.local):
+    """A new one has to be given its memory, page by page. Neither is for two threads at once."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=-1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_contexts = _Contexts()
+
+
 def pack(payload: bytes | memoryview) -> bytes:
     """One frame, ready to be appended to a file."""
-    body = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress(payload)
+    body = _contexts.compressor.compress(payload)
     return _LENGTH.pack(len(body)) + body
 
 
 def unpack(frame: bytes) -> bytes:
     try:
-        return zstandard.ZstdDecompressor().decompress(memoryview(frame)[_LENGTH.size :])
+        return _contexts.decompressor.decompress(memoryview(frame)[_LENGTH.size :])
     except zstandard.ZstdError as error:
         if "allocation" in str(error).lower():
             raise MemoryError(str(error)) from error

@@ -40,9 +40,9 @@ def pin_all(
     files = {path: pin(path) for path in unprobed}
     probed = [path for path in entries if path not in unprobed]
     remote = any(entry.remote for entry in entries.values())
-    pool = ThreadPoolExecutor((GENTLE_PROBES if gentle else PROBES) if remote else 1)
+    pool = ThreadPoolExecutor(GENTLE_PROBES if gentle else PROBES)
     try:
-        for path, file in zip(probed, pool.map(pin, probed), strict=True):
+        for path, file in zip(probed, (pool.map if remote else map)(pin, probed), strict=True):
             files[path] = file
             if progress:
                 progress(len(files), len(entries))

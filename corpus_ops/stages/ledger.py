@@ -65,6 +65,8 @@ def read_records(file: IO[bytes], dtype: np.dtype[np.void], most: int = 1 << 18)
 
 def _records(batch: Documents, dtype: np.dtype[np.void], last: Any) -> Records:
     records = np.zeros(len(batch), dtype)
+    if not len(batch):
+        return records
     records["row"] = batch["row"].to_numpy()
     if "file" in batch.schema.names:
         records["file"] = batch["file"].to_numpy()

@@ -115,6 +115,10 @@ class Receipt(NamedTuple):
     def files(self) -> dict[str, File]:
         return _files(self.stage, self.key, self.attempt, self.files_json)
 
+    def file(self, name: str) -> File | None:
+        """Most receipts have none of the side files, and this tells so without parsing."""
+        return self.files.get(name) if _pack(name) in self.files_json else None
+
     def named(self, prefix: str) -> list[File]:
         return [file for name, file in self.files.items() if name.startswith(prefix)]
 
@@ -134,7 +138,7 @@ def _counts(text: str) -> Counts:
     return Counts.model_validate_json(text)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(256)
 def _files(stage: str, key: str, attempt: str, text: str) -> dict[str, File]:
     folder = f"{unit_folder(stage, key)}/{attempt}"
     return {

@@ -96,9 +96,10 @@ class Encoder:
             sizes, sequences = sizes[sizes > 0], sequences[sizes > 0]
         if marks := len(self._bos) + len(self._eod):
             tokens = self._marked(tokens, sizes)
-            lengths = np.insert(lengths, np.cumsum(sequences)[sequences == 0], 0)
-            sequences = np.maximum(sequences, 1)
-            ends = np.cumsum(sequences)
+            if not sequences.all():
+                lengths = np.insert(lengths, sequences.cumsum()[sequences == 0], 0)
+                sequences = np.maximum(sequences, 1)
+            ends = sequences.cumsum()
             lengths[ends - sequences] += len(self._bos)
             lengths[ends - 1] += len(self._eod)
             sizes += marks
@@ -133,7 +134,7 @@ class Encoder:
     def _marked(self, tokens: NDArray[np.integer], sizes: NDArray[np.int64]) -> NDArray[np.integer]:
         parts = [tokens[:0]]
         start = 0
-        for end in np.cumsum(sizes).tolist():
+        for end in sizes.cumsum().tolist():
             parts += (self._bos, tokens[start:end], self._eod)
             start = end
         return np.concatenate(parts)
@@ -141,4 +142,5 @@ class Encoder:
 
 def _sums(values: NDArray[np.int64 | np.bool], bounds: NDArray[np.int64]) -> NDArray[np.int64]:
     """The sum between each two bounds. Unlike `reduceat`, it gives 0 for an empty stretch."""
-    return np.diff(np.concatenate([[0], np.cumsum(values)])[bounds]).astype(np.int64)
+    values.cumsum(out=(totals := np.zeros(len(values) + 1, np.int64))[1:])
+    return totals[bounds[1:]] - totals[bounds[:-1]]

@@ -27,6 +27,9 @@ _one_at_a_time = threading.Lock()
 
 
 class _Inline(Supervisor):
+    def fork_now(self, memory):
+        pass
+
     def run(self, jobs, attempt, workers, memory, progress, warn):
         if workers > 1:  # it would fork, beside other threads
             return super().run(jobs, attempt, workers, memory, progress, warn)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import starmap
 
 from corpus_ops.build.graph import Graph, Unit
 from corpus_ops.build.needs import Needs
@@ -30,10 +31,12 @@ class Evictor:
 
     def _unheld(self, unit: Unit) -> list[File]:
         graph = self._graph
-        if _holds(self._needs, unit):
+        if not graph.pipeline.is_evicted(graph.nodes[unit.stage]):
             return []
         files = [file for file in graph.bulky(unit) if graph.size(file) is not None]
-        return [] if not files or any(_holds(needs, twin) for needs, twin in self._twins(unit)) else files
+        if not files or _holds(self._needs, unit) or any(starmap(_holds, self._twins(unit))):
+            return []
+        return files
 
     def _twins(self, unit: Unit) -> Iterator[tuple[Needs, Unit]]:
         """The same unit in other recipes' plans."""

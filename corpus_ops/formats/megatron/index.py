@@ -146,7 +146,7 @@ def pointers_for(lengths: Iterable[NDArray[Any]], itemsize: int) -> Iterator[NDA
     start = 0
     for part in lengths:
         sizes = part.astype("<i8") * itemsize
-        ends = np.cumsum(sizes) + start
+        ends = sizes.cumsum() + start
         yield ends - sizes
         start = int(ends[-1])
 

@@ -71,7 +71,7 @@ class PairWriter:
         if lengths.sum() * self._dtype.itemsize != len(data) or sequences.sum() != len(lengths):
             raise ValueError("tokens, lengths and sequences do not add up")
         self._bin.write(data.data)
-        self._index.add_ends(np.cumsum(sequences) + self._index.sequences)
+        self._index.add_ends(sequences.cumsum() + self._index.sequences)
         self._index.add_lengths(lengths)
 
     def finish(self, idx: IO[bytes]) -> PairInfo:
