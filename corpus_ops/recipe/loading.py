@@ -1,38 +1,23 @@
-"""Finding a recipe's YAML file, and reading it with what it extends and what `--set` changes.
-
-Scalars stay text until the schema types them, so YAML's guesses (`no` is false, `010` is 8) never
-reach a name or a path. Each key remembers its file and line for the error message.
-"""
+"""Finding a recipe's YAML file, and reading it with what it extends and what `--set` changes."""
 
 import contextlib
-import difflib
 import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-import yaml
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
 from corpus_ops.errors import RecipeError
+from corpus_ops.recipe.drafts import Draft, Key, decode, mappings, parse, parse_change
+from corpus_ops.recipe.faults import bare_numbers, explain, keys_at, unknown
 from corpus_ops.recipe.schema import FEATURES, Recipe
-from corpus_ops.settings import SettingError, Written, check_name
+from corpus_ops.settings import check_name
 
 BUILT_IN = Path(__file__).parent / "built_in"
 SAMPLE = "+sample"
 _SUFFIXES = (".yaml", ".yml")
-# Text copied from a web page has no-break spaces in its indents and after its colons.
-_NO_BREAK = re.compile(r"(?<![^\s:-])\xa0")
-
-# By the ending of a key: what a bare number counts, a likelier unit, and the least that is plausible.
-_UNITS = {"size": ("bytes", "MB", 10**5), "memory": ("bytes", "GB", 10**8), "timeout": ("seconds", "h", 100)}
-_MOST_EXPANSION = 1_000_000  # characters that aliases may add
-
-Key = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,13 +31,6 @@ class RecipeFile:
     def sampled(self, rows: int | None) -> "RecipeFile":
         """It has a name that no recipe can have, and so releases of its own."""
         return replace(self, name=self.name + SAMPLE, sample=rows) if rows else self
-
-
-@dataclass
-class _Draft:
-    values: dict[str, Any] = field(default_factory=dict)
-    places: dict[Key, str] = field(default_factory=dict)
-    folders: tuple[Path, ...] = ()
 
 
 def recipes_in(folder: Path) -> dict[str, Path]:
@@ -98,25 +76,15 @@ def load_recipe(
         ) from None
     draft = _read(path, ())
     for change in changes:
-        _overlay(draft, _parse_change(change))
+        _overlay(draft, parse_change(change))
     try:
         return RecipeFile(
-            name, Recipe.model_validate(draft.values), draft.folders, tuple(_bare_numbers(draft))
+            name, Recipe.model_validate(draft.values), draft.folders, tuple(bare_numbers(draft))
         )
     except ValidationError as error:
         # A misspelt key also makes the right one go missing; the spelling is the fault to report.
         faults = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"] or error.errors()
-        raise RecipeError("\n".join(_explain(fault, draft, path) for fault in faults[:5])) from None
-
-
-def _bare_numbers(draft: _Draft) -> Iterator[str]:
-    for section, keys in _mappings(draft.values).items():
-        for key, value in keys.items():
-            ending = next((ending for ending in _UNITS if key.endswith(ending)), None)
-            if ending and re.fullmatch(r"\s*\d+(\.\d+)?\s*", str(value)):
-                unit, example, least = _UNITS[ending]
-                if float(value) < least:
-                    yield f"{section}.{key} is {value} {unit}. If you mean more, add a unit, as in {value}{example}."
+        raise RecipeError("\n".join(explain(fault, draft, path) for fault in faults[:5])) from None
 
 
 def _expanded(path: str | os.PathLike[str]) -> Path:
@@ -126,13 +94,13 @@ def _expanded(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def _read(path: Path, children: tuple[Path, ...]) -> _Draft:
-    own = _Draft(folders=(path.parent,))
-    values = _parse(_decode(path), str(path), (), own)
+def _read(path: Path, children: tuple[Path, ...]) -> Draft:
+    own = Draft(folders=(path.parent,))
+    values = parse(decode(path), str(path), (), own)
     if not isinstance(values, dict):
         raise RecipeError(f"{path} is not a recipe: it needs keys such as `sources:` and `preprocess:`.")
     own.values = values
-    draft = _Draft()
+    draft = Draft()
     if (reference := values.pop("extends", None)) is not None:
         base = _find_base(str(reference), path, own.places["extends",])
         if base.resolve() in (*children, path.resolve()):
@@ -157,112 +125,15 @@ def _find_base(reference: str, path: Path, place: str) -> Path:
     return base
 
 
-def _decode(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        raise RecipeError(f"cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise RecipeError(f"{path} line {line}: this is not UTF-8. Save the file as UTF-8.") from None
-
-
-def _parse(text: str, file: str, key: Key, draft: _Draft) -> Any:
-    places = draft.places
-
-    def place(mark: Any) -> str:
-        return file if key else f"{file} line {mark.line + 1}"
-
-    def convert(node: yaml.Node, at: Key) -> Any:
-        if isinstance(node, yaml.SequenceNode):
-            places.update({(*at, str(n)): place(item.start_mark) for n, item in enumerate(node.value)})
-            return [convert(item, (*at, str(n))) for n, item in enumerate(node.value)]
-        if isinstance(node, yaml.MappingNode):
-            seen: dict[str, yaml.Node] = {}
-            for name, _ in node.value:
-                if not isinstance(name, yaml.ScalarNode):
-                    raise RecipeError(
-                        f"{place(name.start_mark)}: put quotes around a value that has {{ }} in it."
-                    )
-                if seen.setdefault(name.value, name) is not name:
-                    raise RecipeError(f"{place(name.start_mark)}: {name.value!r} is given twice. Remove one.")
-            loader.flatten_mapping(node)
-            places.update({(*at, str(name.value)): place(name.start_mark) for name, _ in node.value})
-            return {str(name.value): convert(value, (*at, str(name.value))) for name, value in node.value}
-        kind = node.tag.rpartition(":")[2]
-        if kind == "null":
-            return None
-        guess = None
-        with contextlib.suppress(ValueError, LookupError, yaml.YAMLError):  # such as `0x_` and `!!bool x`
-            guess = loader.construct_object(node) if kind in ("int", "float", "bool") else None
-        try:  # JSON, which is YAML too, writes an emoji as two escapes
-            value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
-        except UnicodeError:
-            raise RecipeError(
-                f"{place(node.start_mark)}: an escape gives half a character. Type the character itself."
-            ) from None
-        return Written(value, draft.folders[0], guess, getattr(node, "style", None))
-
-    try:
-        # Editors leave tabs at the ends of lines, where YAML refuses them though they mean nothing.
-        loader = yaml.SafeLoader(
-            re.sub(r"(?<![ \t])[ \t]++(?=\r?$)", "", _NO_BREAK.sub(" ", text), flags=re.MULTILINE)
-        )
-        try:
-            root = loader.get_single_node()
-        except (ValueError, OverflowError):  # such as "\Uffffffff"
-            raise yaml.MarkedYAMLError(
-                problem="found a number or an escape that is out of range", problem_mark=loader.get_mark()
-            ) from None
-        if root and _expanded_size(root, {}) > 10 * len(text) + _MOST_EXPANSION:
-            raise RecipeError(
-                f"{file}: its aliases (*name) expand to far more than a recipe can use. Remove some."
-            )
-        return convert(root, key) if root else None
-    except yaml.MarkedYAMLError as error:
-        fix = "Indent with spaces, and put quotes around a value that has { } [ ] * @ or ': ' in it"
-        raise RecipeError(f"{place(error.problem_mark)}: not valid YAML: {error.problem}. {fix}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise RecipeError(f"{file} is not a YAML text file. Save the recipe as plain UTF-8 text.") from None
-
-
-def _expanded_size(node: yaml.Node, known: dict[yaml.Node, float]) -> float:
-    if isinstance(node, yaml.ScalarNode):
-        return len(node.value) + 1
-    if node not in known:
-        known[node] = float("inf")  # if it holds itself
-        parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
-        known[node] = 1 + sum(_expanded_size(part, known) for part in parts)
-    return known[node]
-
-
-def _parse_change(change: str) -> _Draft:
-    dotted, equals, text = change.partition("=")
-    key = tuple(dotted.strip().split("."))
-    if not equals or not all(key):
-        raise RecipeError(f"--set {dotted}: write KEY=VALUE, such as --set preprocess.append_eod=false.")
-    place = f"--set {dotted}"
-    draft = _Draft(places={key[: n + 1]: place for n in range(len(key))}, folders=(Path.cwd(),))
-    # Only what looks like YAML is parsed as such, so that globs, cron lines and templates need no second quoting.
-    structured = text[:1] in "[{\"'" or text in ("null", "~") or "meta" in key
-    structured &= not (key[-1] == "template" and "meta" not in key and text.startswith("{"))
-    value: Any = _parse(text, place, key, draft) if structured else Written(text, Path.cwd())
-    for part in reversed(key):
-        value = {part: value}
-    draft.values = value
-    return draft
-
-
-def _overlay(draft: _Draft, over: _Draft) -> None:
+def _overlay(draft: Draft, over: Draft) -> None:
     for stage, feature in FEATURES.items():
         if stage in over.values and over.values[stage] is None and stage not in draft.values:
             raise RecipeError(
                 f"{over.places[stage,]}: {stage} is empty. "
                 f"Write `{stage}: {feature.example}` to switch it on, or remove it."
             )
-    inherited = _mappings(draft.values.get("sources"))
-    for name, source in _mappings(over.values.get("sources")).items():
+    inherited = mappings(draft.values.get("sources"))
+    for name, source in mappings(over.values.get("sources")).items():
         if name in inherited and (source.get("url") or source.get("url_list")):
             for key in (
                 "url",
@@ -288,69 +159,9 @@ def _merge(base: dict[str, Any], over: dict[str, Any], at: Key, places: dict[Key
             del base[name]
         elif at[2:3] == ("meta",):
             base[name] = None
-        elif (keys := _keys_at(at)) is not None and name not in keys:
-            raise RecipeError(_unknown((*at, name), places[*at, name]))
+        elif (keys := keys_at(at)) is not None and name not in keys:
+            raise RecipeError(unknown((*at, name), places[*at, name]))
         elif at == ("sources",):
             raise RecipeError(
                 f"{places[*at, name]}: the source {name} is empty, and not inherited. Give it a url."
             )
-
-
-def _mappings(value: object) -> dict[str, dict[str, Any]]:
-    return (
-        {name: item for name, item in value.items() if isinstance(item, dict)}
-        if isinstance(value, dict)
-        else {}
-    )
-
-
-def _keys_at(key: Key) -> list[str] | None:
-    """The keys that the schema allows under `key`, or None where the names are the user's own."""
-
-    def model_in(annotation: Any) -> Any:
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            return annotation
-        return next(filter(None, map(model_in, get_args(annotation))), None)
-
-    model: Any = Recipe
-    parts = list(key)
-    while parts:
-        name = parts.pop(0)
-        model = model_in(model.model_fields[name].annotation) if name in model.model_fields else None
-        if model is None or (name in ("sources", "exclude") and not (parts and parts.pop(0))):
-            return None
-    return [*model.model_fields, *(() if key else ("extends",))]
-
-
-def _unknown(key: Key, place: str) -> str:
-    valid = _keys_at(key[:-1]) or []
-    nearest = difflib.get_close_matches(key[-1].lower(), valid, 1, 0.65)
-    homes = [
-        f"{at}.{key[-1]}"
-        for at in (*FEATURES, "decompress", "resources")
-        if key[-1] in (_keys_at((at,)) or ())
-    ]
-    guess = f" Did you mean {' or '.join(homes or nearest)}?" if homes or nearest else ""
-    return f"{place}: unknown key {'.'.join(key)}.{guess} The keys there: {', '.join(valid)}."
-
-
-def _explain(fault: ErrorDetails, draft: _Draft, path: Path) -> str:
-    key = tuple(str(part) for part in fault["loc"] if part != "[key]")
-    cause = fault.get("ctx", {}).get("error")
-    if isinstance(cause, SettingError):
-        key += cause.path
-    place = next(
-        (draft.places[key[:n]] for n in range(len(key), 0, -1) if key[:n] in draft.places), str(path)
-    )
-    if fault["type"] == "extra_forbidden":
-        return _unknown(key, place)
-    if fault["type"] == "missing":
-        return f"{place}: {'.'.join(key)} is missing. Add it."
-    if fault["type"] == "model_type":
-        message = f"it should be a mapping, with keys from: {', '.join(_keys_at(key) or [])}"
-    elif cause is not None:
-        message = str(cause).rstrip(".")
-    else:
-        given = f", not {fault['input']!r}" if isinstance(fault["input"], str) else ""
-        message = fault["msg"].replace("Input", "it", 1).partition(", unable")[0] + given
-    return f"{place}: {'.'.join(key)}{': ' if key else ''}{message}."

@@ -1,0 +1,135 @@
+"""From YAML, or from `--set`, to values that are not yet checked.
+
+Scalars stay text until the schema types them, so YAML's guesses (`no` is false, `010` is 8) never
+reach a name or a path. Each key remembers its file and line for the error message.
+"""
+
+import contextlib
+import re
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from corpus_ops.errors import RecipeError
+from corpus_ops.settings import Written
+
+# Text copied from a web page has no-break spaces in its indents and after its colons.
+_NO_BREAK = re.compile(r"(?<![^\s:-])\xa0")
+_MOST_EXPANSION = 1_000_000  # characters that aliases may add
+
+Key = tuple[str, ...]
+
+
+@dataclass
+class Draft:
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[Key, str] = field(default_factory=dict)
+    folders: tuple[Path, ...] = ()
+
+
+def decode(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise RecipeError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise RecipeError(f"{path} line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+
+
+def parse(text: str, file: str, key: Key, draft: Draft) -> Any:
+    places = draft.places
+
+    def place(mark: Any) -> str:
+        return file if key else f"{file} line {mark.line + 1}"
+
+    def convert(node: yaml.Node, at: Key) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            places.update({(*at, str(n)): place(item.start_mark) for n, item in enumerate(node.value)})
+            return [convert(item, (*at, str(n))) for n, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            seen: dict[str, yaml.Node] = {}
+            for name, _ in node.value:
+                if not isinstance(name, yaml.ScalarNode):
+                    raise RecipeError(
+                        f"{place(name.start_mark)}: put quotes around a value that has {{ }} in it."
+                    )
+                if seen.setdefault(name.value, name) is not name:
+                    raise RecipeError(f"{place(name.start_mark)}: {name.value!r} is given twice. Remove one.")
+            loader.flatten_mapping(node)
+            places.update({(*at, str(name.value)): place(name.start_mark) for name, _ in node.value})
+            return {str(name.value): convert(value, (*at, str(name.value))) for name, value in node.value}
+        kind = node.tag.rpartition(":")[2]
+        if kind == "null":
+            return None
+        guess = None
+        with contextlib.suppress(ValueError, LookupError, yaml.YAMLError):  # such as `0x_` and `!!bool x`
+            guess = loader.construct_object(node) if kind in ("int", "float", "bool") else None
+        try:  # JSON, which is YAML too, writes an emoji as two escapes
+            value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            raise RecipeError(
+                f"{place(node.start_mark)}: an escape gives half a character. Type the character itself."
+            ) from None
+        return Written(value, draft.folders[0], guess, getattr(node, "style", None))
+
+    try:
+        # Editors leave tabs at the ends of lines, where YAML refuses them though they mean nothing.
+        loader = yaml.SafeLoader(
+            re.sub(r"(?<![ \t])[ \t]++(?=\r?$)", "", _NO_BREAK.sub(" ", text), flags=re.MULTILINE)
+        )
+        try:
+            root = loader.get_single_node()
+        except (ValueError, OverflowError):  # such as "\Uffffffff"
+            raise yaml.MarkedYAMLError(
+                problem="found a number or an escape that is out of range", problem_mark=loader.get_mark()
+            ) from None
+        if root and _expanded_size(root, {}) > 10 * len(text) + _MOST_EXPANSION:
+            raise RecipeError(
+                f"{file}: its aliases (*name) expand to far more than a recipe can use. Remove some."
+            )
+        return convert(root, key) if root else None
+    except yaml.MarkedYAMLError as error:
+        fix = "Indent with spaces, and put quotes around a value that has { } [ ] * @ or ': ' in it"
+        raise RecipeError(f"{place(error.problem_mark)}: not valid YAML: {error.problem}. {fix}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise RecipeError(f"{file} is not a YAML text file. Save the recipe as plain UTF-8 text.") from None
+
+
+def _expanded_size(node: yaml.Node, known: dict[yaml.Node, float]) -> float:
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in known:
+        known[node] = float("inf")  # if it holds itself
+        parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        known[node] = 1 + sum(_expanded_size(part, known) for part in parts)
+    return known[node]
+
+
+def parse_change(change: str) -> Draft:
+    dotted, equals, text = change.partition("=")
+    key = tuple(dotted.strip().split("."))
+    if not equals or not all(key):
+        raise RecipeError(f"--set {dotted}: write KEY=VALUE, such as --set preprocess.append_eod=false.")
+    place = f"--set {dotted}"
+    draft = Draft(places={key[: n + 1]: place for n in range(len(key))}, folders=(Path.cwd(),))
+    # Only what looks like YAML is parsed as such, so that globs, cron lines and templates need no second quoting.
+    structured = text[:1] in "[{\"'" or text in ("null", "~") or "meta" in key
+    structured &= not (key[-1] == "template" and "meta" not in key and text.startswith("{"))
+    value: Any = parse(text, place, key, draft) if structured else Written(text, Path.cwd())
+    for part in reversed(key):
+        value = {part: value}
+    draft.values = value
+    return draft
+
+
+def mappings(value: object) -> dict[str, dict[str, Any]]:
+    return (
+        {name: item for name, item in value.items() if isinstance(item, dict)}
+        if isinstance(value, dict)
+        else {}
+    )

@@ -1,0 +1,79 @@
+"""What to say about a recipe's keys and values that are wrong, or doubtful."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from corpus_ops.recipe.drafts import Draft, Key, mappings
+from corpus_ops.recipe.schema import FEATURES, Recipe
+from corpus_ops.settings import SettingError
+
+# By the ending of a key: what a bare number counts, a likelier unit, and the least that is plausible.
+_UNITS = {"size": ("bytes", "MB", 10**5), "memory": ("bytes", "GB", 10**8), "timeout": ("seconds", "h", 100)}
+
+
+def bare_numbers(draft: Draft) -> Iterator[str]:
+    for section, keys in mappings(draft.values).items():
+        for key, value in keys.items():
+            ending = next((ending for ending in _UNITS if key.endswith(ending)), None)
+            if ending and re.fullmatch(r"\s*\d+(\.\d+)?\s*", str(value)):
+                unit, example, least = _UNITS[ending]
+                if float(value) < least:
+                    yield f"{section}.{key} is {value} {unit}. If you mean more, add a unit, as in {value}{example}."
+
+
+def keys_at(key: Key) -> list[str] | None:
+    """The keys that the schema allows under `key`, or None where the names are the user's own."""
+
+    def model_in(annotation: Any) -> Any:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return annotation
+        return next(filter(None, map(model_in, get_args(annotation))), None)
+
+    model: Any = Recipe
+    parts = list(key)
+    while parts:
+        name = parts.pop(0)
+        model = model_in(model.model_fields[name].annotation) if name in model.model_fields else None
+        if model is None or (name in ("sources", "exclude") and not (parts and parts.pop(0))):
+            return None
+    return [*model.model_fields, *(() if key else ("extends",))]
+
+
+def unknown(key: Key, place: str) -> str:
+    valid = keys_at(key[:-1]) or []
+    nearest = difflib.get_close_matches(key[-1].lower(), valid, 1, 0.65)
+    homes = [
+        f"{at}.{key[-1]}"
+        for at in (*FEATURES, "decompress", "resources")
+        if key[-1] in (keys_at((at,)) or ())
+    ]
+    guess = f" Did you mean {' or '.join(homes or nearest)}?" if homes or nearest else ""
+    return f"{place}: unknown key {'.'.join(key)}.{guess} The keys there: {', '.join(valid)}."
+
+
+def explain(fault: ErrorDetails, draft: Draft, path: Path) -> str:
+    key = tuple(str(part) for part in fault["loc"] if part != "[key]")
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, SettingError):
+        key += cause.path
+    place = next(
+        (draft.places[key[:n]] for n in range(len(key), 0, -1) if key[:n] in draft.places), str(path)
+    )
+    if fault["type"] == "extra_forbidden":
+        return unknown(key, place)
+    if fault["type"] == "missing":
+        return f"{place}: {'.'.join(key)} is missing. Add it."
+    if fault["type"] == "model_type":
+        message = f"it should be a mapping, with keys from: {', '.join(keys_at(key) or [])}"
+    elif cause is not None:
+        message = str(cause).rstrip(".")
+    else:
+        given = f", not {fault['input']!r}" if isinstance(fault["input"], str) else ""
+        message = fault["msg"].replace("Input", "it", 1).partition(", unable")[0] + given
+    return f"{place}: {'.'.join(key)}{': ' if key else ''}{message}."
