@@ -56,6 +56,8 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.decontamination "$(CORPUS)" $(ARGS)
 	$(BIN)/python -m benchmarks.demo $(ARGS)
 	$(BIN)/python -m benchmarks.estimates "$(CORPUS)" $(ARGS)
+	$(BIN)/python -m benchmarks.lookups "$(CORPUS)" $(ARGS)
+	$(BIN)/python -m benchmarks.rehearsal "$(CORPUS)" $(ARGS)
 
 COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate
 lock: install

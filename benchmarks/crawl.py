@@ -5,7 +5,6 @@
 The pages are the corpus's documents, each set in the menus, scripts and footer of a made-up site.
 """
 
-import argparse
 import gzip
 import html
 import io
@@ -16,7 +15,7 @@ from pathlib import Path
 import orjson
 import zstandard
 
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, environment, measure, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, environment, measure, show
 
 PEERS = ["datatrove==0.10.1", "spacy==3.8.21", "regex", "orjson", "zstandard", "trafilatura", "resiliparse"]
 PEERS += ["warcio", "faust-cchardet", "python-magic", "lxml_html_clean"]
@@ -27,16 +26,13 @@ _SCRIPT = "".join(f"window.settings{n} = {{id: {n}, lazy: true}};" for n in rang
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--update-docs", action="store_true")
-    arguments, _ = parser.parse_known_args()
+    options = arguments(__doc__).parse_args()
     python = environment("crawl", PEERS)
     rows = ["| Extractor | corpus-ops | datatrove | Ratio | Pages kept by each |", "|---|--:|--:|--:|--:|"]
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
         folder = Path(name)
-        write_crawl(arguments.corpus, folder / "one", 1)
-        pages = write_crawl(arguments.corpus, folder / "all", _PAGES)
+        write_crawl(options.corpus, folder / "one", 1)
+        pages = write_crawl(options.corpus, folder / "all", _PAGES)
         for extractor in ("resiliparse", "trafilatura"):
             rates, kept = [], []
             for side in (ours, _theirs):
@@ -48,9 +44,7 @@ def main() -> None:
             rows.append(
                 f"| {extractor} | {rates[0]:,.0f} | {rates[1]:,.0f} | {ratio:.1f} | {', '.join(kept)} |"
             )
-    print(text := "\n".join(rows))
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "crawl", text)
+    show(options, "crawl", "\n".join(rows))
 
 
 def ours(_: Path, extractor: str, folder: Path, part: str) -> tuple[float, int]:

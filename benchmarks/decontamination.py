@@ -3,7 +3,6 @@
 python -m benchmarks.decontamination CORPUS.jsonl.zst [--update-docs]
 """
 
-import argparse
 import io
 import json
 import random
@@ -18,7 +17,7 @@ from typing import Any
 import orjson
 import zstandard
 
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, environment, measure, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, environment, measure, show
 
 PEER = ["datatrove==0.10.1", "orjson", "regex", "spacy", "tokenizers", "xxhash<4", "zstandard"]
 
@@ -28,18 +27,13 @@ _SMALL, _LARGE, _PLANTED = 2_000, 200_000, 20
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--update-docs", action="store_true", help="put the tables into docs/")
-    arguments = parser.parse_args()
-    with zstandard.open(arguments.corpus) as file:
+    options = arguments(__doc__).parse_args()
+    with zstandard.open(options.corpus) as file:
         texts = [orjson.loads(line)["text"] for line in io.BufferedReader(file)]
     python = environment("decontamination", PEER)
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        print(tables := _measure_all(texts, python, Path(folder), arguments.repeats))
-    if arguments.update_docs:
-        replace_section(ROOT / "docs/reference/benchmarks.md", "decontamination", tables)
+        tables = _measure_all(texts, python, Path(folder), options.repeats)
+    show(options, "decontamination", tables)
 
 
 def _measure_all(texts: list[str], python: Path, folder: Path, repeats: int) -> str:

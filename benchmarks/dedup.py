@@ -5,7 +5,6 @@
 It needs about 10 GB of disk.
 """
 
-import argparse
 import io
 import json
 import random
@@ -26,7 +25,7 @@ import zstandard
 
 from benchmarks import dedup_report
 from benchmarks.dedup_report import BUDGET, Figures, Run, StageCost
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, environment, measure, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, environment, measure, show
 from corpus_ops.stages import dedup
 from corpus_ops.stages.dedup.resolve import resolve
 from corpus_ops.store.receipts import File
@@ -43,20 +42,15 @@ _PASSAGES, _PASSAGE = 10, 128
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--update-docs", action="store_true", help="put the tables into docs/")
-    arguments = parser.parse_args()
-    with zstandard.open(arguments.corpus) as file:
+    options = arguments(__doc__).parse_args()
+    with zstandard.open(options.corpus) as file:
         texts = [orjson.loads(line)["text"] for line in io.BufferedReader(file)]
     python = environment("dedup", PEERS)
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         figures = _measure_all(texts, python, Path(folder))
     sections = {"dedup": dedup_report.tables(figures), "estimate": dedup_report.estimate(figures)}
     for name, text in sections.items():
-        print(text, end="\n\n")
-        if arguments.update_docs:
-            replace_section(ROOT / "docs" / "reference" / "benchmarks.md", name, text)
+        show(options, name, text)
 
 
 def _measure_all(texts: list[str], python: Path, folder: Path) -> Figures:

@@ -5,7 +5,6 @@
 The demo's text takes about three seconds to tokenize, so nearly all of its time is Airflow's.
 """
 
-import argparse
 import contextlib
 import ctypes
 import os
@@ -17,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, Measurement, measure, medians, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, Measurement, arguments, measure, medians, show
 from benchmarks.tokenizing.release import COMMIT, first_release
 from tests.support.airflow import free_port
 
@@ -26,14 +25,12 @@ _BYTECODE = {"PYTHONPYCACHEPREFIX": str(BUILD / "bytecode"), "PYTHONDONTWRITEBYT
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = arguments(__doc__, corpus=False)
     parser.add_argument(
         "--against", type=Path, help=f"by default, {COMMIT} is installed from this repository"
     )
-    parser.add_argument("--update-docs", action="store_true")
-    arguments, _ = parser.parse_known_args()
-    BUILD.mkdir(parents=True, exist_ok=True)
-    earlier = arguments.against or first_release()
+    options = parser.parse_args()
+    earlier = options.against or first_release()
     commands = {COMMIT: earlier, "This version": CORPUS_OPS}
     for command in commands.values():
         _compile(command)
@@ -43,9 +40,11 @@ def main() -> None:
         f"| {name} | {run.wall:.0f} | {run.cpu:.0f} | {run.memory / 1e6:,.0f} |" for name, run in runs.items()
     ]
     ratio = f"| Ratio | {new.wall / old.wall:.2f} | {new.cpu / old.cpu:.2f} | {new.memory / old.memory:.2f} |"
-    print(table := "\n".join(["| Demo | Wall, s | CPU, s | Memory, MB |", "|---|--:|--:|--:|", *rows, ratio]))
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "demo", table)
+    show(
+        options,
+        "demo",
+        "\n".join(["| Demo | Wall, s | CPU, s | Memory, MB |", "|---|--:|--:|--:|", *rows, ratio]),
+    )
 
 
 def run_demo(command: Path) -> Measurement:

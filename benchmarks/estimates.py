@@ -3,7 +3,6 @@
 python -m benchmarks.estimates CORPUS.jsonl.zst [--update-docs]
 """
 
-import argparse
 import math
 import tempfile
 import time
@@ -13,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks import crawl
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, measure, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, measure, show
 from benchmarks.tokenizing.inputs import GPT2, head, whole
 from corpus_ops import machine
 from corpus_ops.execute.attempt import Attempt
@@ -29,13 +28,9 @@ _CRAWL = {"files": 90_000, "download": 90e12, "pages": 3e9, "tokens": 400e9}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--update-docs", action="store_true")
-    arguments, _ = parser.parse_known_args()
-    BUILD.mkdir(parents=True, exist_ok=True)
+    options = arguments(__doc__).parse_args()
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
-        corpus, folder = arguments.corpus.resolve(), Path(name)
+        corpus, folder = options.corpus.resolve(), Path(name)
         text, merge, pages = _text_rate(corpus, folder), _merge_rate(folder), _page_rate(corpus, folder)
     lines = [
         f"One core decompresses and tokenizes {text / 1e6:.0f} MB of text a second, or extracts and filters "
@@ -63,9 +58,7 @@ def main() -> None:
         cells = [show_duration(round(seconds, -1)) for seconds in (*times.values(), sum(times.values()))]
         row = [title, f"{machines} of {cores} cores", str(slots), *cells, max(times, key=times.__getitem__)]
         lines.append(f"| {' | '.join(row)} |")
-    print(section := "\n".join(lines))
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "clusters", section)
+    show(options, "clusters", "\n".join(lines))
 
 
 def _text_rate(corpus: Path, folder: Path) -> float:
@@ -84,7 +77,7 @@ def _text_rate(corpus: Path, folder: Path) -> float:
 
 
 def _merge_rate(folder: Path) -> float:
-    job = Job("merge", "key", "", Params(), {}, {}, ())
+    job = Job("merge", "key", "", Params(), {}, {})
     work = Attempt(open_store(folder / "merge"), job, "attempt", 4, 2 * 10**9, lambda message: None)
     with work.create("part") as file:
         file.write(np.random.default_rng(0).bytes(100_000_000))

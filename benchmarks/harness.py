@@ -1,5 +1,6 @@
 """What the benchmarks share: environments for peers, and measuring a whole tree of processes."""
 
+import argparse
 import contextlib
 import os
 import shutil
@@ -9,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "bench"
 CORPUS_OPS = Path(sys.executable).with_name("corpus-ops")
 
+NEOX = "EleutherAI/gpt-neox-20b"
+
+_PAGE = ROOT / "docs" / "reference" / "benchmarks.md"
 _SAMPLE_SECONDS = 0.05
 
 
@@ -31,6 +35,24 @@ class Measurement:
     parent_cpu: float  # seconds, of the first process alone
     eldest_cpu: float  # seconds, of its first child, as last sampled
     output: str = ""
+
+
+def arguments(doc: str | None, *, corpus: bool = True) -> argparse.ArgumentParser:
+    """`make bench` gives every benchmark the same flags, so each takes all of these."""
+    parser = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if corpus:
+        parser.add_argument("corpus", type=_file, help="a .jsonl.zst with a `text` field")
+    parser.add_argument("--neox", default=NEOX, help="GPT-NeoX's tokenizer: a Hub name or an absolute path")
+    parser.add_argument("--repeats", type=int, choices=range(1, 10), default=3, help="where turns are taken")
+    parser.add_argument("--update-docs", action="store_true", help=f"put the tables into {_PAGE.name}")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    return parser
+
+
+def _file(name: str) -> Path:
+    if not (path := Path(name).resolve()).is_file():
+        raise argparse.ArgumentTypeError(f"{name} is not a file")
+    return path
 
 
 def environment(name: str, requirements: Sequence[str], under: Path = BUILD) -> Path:
@@ -107,13 +129,20 @@ def medians(contenders: Mapping[str, Callable[[], Measurement]], repeats: int) -
     return {name: median(found) for name, found in runs.items()}
 
 
-def replace_section(page: Path, name: str, text: str) -> None:
-    """Put text between a page's `<!-- NAME:start -->` and `<!-- NAME:end -->`."""
-    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
-    head, _, rest = page.read_text().partition(start)
-    if end not in rest:
-        raise SystemExit(f"{page} has no {start} and {end}")
-    page.write_text(f"{head}{start}\n{text.strip()}\n{end}{rest.partition(end)[2]}")
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(head) - 1), *lines[1:]])
+
+
+def show(options: argparse.Namespace, name: str, text: str) -> None:
+    """Print it, and on request put it between the page's `<!-- NAME:start -->` and `<!-- NAME:end -->`."""
+    print(text, end="\n\n", flush=True)
+    if options.update_docs:
+        start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
+        head, _, rest = _PAGE.read_text().partition(start)
+        if end not in rest:
+            raise SystemExit(f"{_PAGE} has no {start} and {end}")
+        _PAGE.write_text(f"{head}{start}\n{text.strip()}\n{end}{rest.partition(end)[2]}")
 
 
 def _variables(more: Mapping[str, str]) -> dict[str, str]:

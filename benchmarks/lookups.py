@@ -1,17 +1,13 @@
-"""How long `trace`, `why`, `find` and `diff` take, start-up included, and how long the Corpora page takes to refresh.
+"""How long `trace`, `why`, `find` and `diff` take, start-up included.
 
-    python -m benchmarks.lookups [--documents 10000000] [--chunks 2000] [--corpus FILE]
+    python -m benchmarks.lookups CORPUS [--documents 10000000]
 
-The releases are real ones, of tiny documents and of FILE. They are built once, under build/bench/lookups.
+The releases are real ones, of tiny documents and of CORPUS. They are built once, under build/bench/lookups.
 """
 
-import argparse
 import json
-import os
-import statistics
 import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,11 +15,8 @@ import numpy as np
 import zstandard
 
 import corpus_ops
-from benchmarks.harness import BUILD, CORPUS_OPS, measure, medians
-from corpus_airflow.dashboard.listings import ListedStore
-from corpus_airflow.dashboard.watch import Watch
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, measure, medians, show, table
 from corpus_ops.formats.megatron.index import HEADER
-from corpus_ops.store import LocalStore
 
 _FILES = 20
 _COPY_EVERY = 20
@@ -83,17 +76,17 @@ def write_cache(prefix: Path, length: int, folder: Path) -> Path:
     return folder
 
 
-def report(title: str, commands: Mapping[str, Sequence[str | Path]], repeats: int) -> None:
+def report(title: str, commands: Mapping[str, Sequence[str | Path]], repeats: int) -> str:
     found = medians(
         {name: partial(measure, [CORPUS_OPS, *words]) for name, words in commands.items()}, repeats
     )
-    print(f"\n{title}; median of {repeats}; load average {os.getloadavg()[0]:.1f}\n")
-    print("| Command | Wall | CPU | Memory |\n|---|---|---|---|")
-    for name, run in found.items():
-        print(f"| {name} | {run.wall:.2f} s | {run.cpu:.2f} s | {run.memory / 1e6:.0f} MB |")
+    rows = [
+        [name, f"{run.wall:.2g}", f"{run.cpu:.2g}", f"{run.memory / 1e6:.0f}"] for name, run in found.items()
+    ]
+    return table([title, "Wall, s", "CPU, s", "Memory, MB"], rows)
 
 
-def time_scans(folder: Path, tokenizer: str, corpus: Path, repeats: int) -> None:
+def time_scans(folder: Path, tokenizer: str, corpus: Path, repeats: int) -> str:
     sources = {"real": {"url": str(corpus.absolute())}}
     tokens, text = releases = publish(folder, tokenizer, {"shard_size": "32MB"}, sources=sources)
     sizes = [
@@ -104,10 +97,12 @@ def time_scans(folder: Path, tokenizer: str, corpus: Path, repeats: int) -> None
         "`find` in tokens": ["find", tokens, _NEEDLE],
         "`diff` of the two": ["diff", tokens, text],
     }
-    report(f"{sizes[0]:,} tokens, {sizes[1]:,} bytes of text", commands, repeats)
+    return report(
+        f"The corpus: {sizes[1] / 1e6:.0f} MB, {sizes[0] / 1e6:.1f} million tokens", commands, repeats
+    )
 
 
-def time_lookups(folder: Path, tokenizer: str, documents: int, repeats: int) -> None:
+def time_lookups(folder: Path, tokenizer: str, documents: int, repeats: int) -> str:
     tokens, text = build(folder, tokenizer, documents)
     train = json.loads((tokens / "manifest.json").read_text())["splits"]["train"]
     first_shard = json.loads((text / "manifest.json").read_text())["splits"]["train"]["text_documents"][0]
@@ -135,67 +130,20 @@ def time_lookups(folder: Path, tokenizer: str, documents: int, repeats: int) -> 
             commands["The same with `--json`"] = [*step, "--json"]
     commands["`find` in tokens"] = ["find", tokens, _NEEDLE]
     commands["`diff` of tokens and text, `--memory 300MB`"] = ["diff", tokens, text, "--memory", "300MB"]
-    report(f"{train['documents']:,} documents", commands, repeats)
-
-
-def time_page(folder: Path, chunks: int, repeats: int) -> None:
-    """The server's work for one recipe. Receipts come back one at a time, as they would during a run."""
-    data = folder / "data"
-    if not data.exists():
-        data.mkdir(parents=True)
-        for number in range(chunks):
-            (data / f"{number:05}.jsonl").write_text(f'{{"text":"Document {number}."}}\n')
-    recipe = folder / "many.yaml"
-    recipe.write_text(json.dumps({"sources": {"tiny": {"url": "data"}}, "clean": {}, "export": {}}))
-    store = LocalStore(folder / "store")
-    print("building many", file=sys.stderr)
-    corpus_ops.run(recipe, root=store.root, workers=1)
-
-    def seconds(work: Callable[[], object]) -> float:
-        began = time.process_time()
-        work()
-        return time.process_time() - began
-
-    names = store.names("_store/receipts/export")
-    held = {
-        path: store.read(path) or b"" for path in (f"_store/receipts/export/{n}" for n in names[:repeats])
-    }
-    watch, refreshes = Watch(ListedStore(store), "many"), []
-    try:
-        for path in held:
-            store.remove(path)
-        first = seconds(watch.look)
-        for path, receipt in held.items():
-            store.write(path, receipt)
-            refreshes.append(seconds(watch.look))
-    finally:
-        for path, receipt in held.items():
-            store.write(path, receipt)
-    picture = watch.look()
-    assert picture["progress"] == 1
-    print(f"\n{chunks:,} chunks of {len(picture['stages'])} stages, CPU time\n")
-    print(f"| First look | {first:.2f} s |")
-    print(
-        f"| Refresh during a run | {statistics.median(refreshes):.2f} s, {len(json.dumps(picture)):,} bytes |"
-    )
+    return report(f"{train['documents']:,} shuffled documents of 6 tokens", commands, repeats)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--documents", type=int, default=10_000_000, help="0 leaves out trace and why")
-    parser.add_argument("--chunks", type=int, default=2000, help="0 leaves out the page")
-    parser.add_argument("--corpus", type=Path, help="real text, for find and diff")
-    parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a Hub name or an absolute path")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--folder", type=Path, default=BUILD / "lookups")
-    options = parser.parse_args()
-    if options.documents:
-        folder = options.folder / f"{options.documents}-documents"
-        time_lookups(folder, options.tokenizer, options.documents, options.repeats)
-    if options.corpus:
-        time_scans(options.folder / "scans", options.tokenizer, options.corpus, options.repeats)
-    if options.chunks:
-        time_page(options.folder / f"{options.chunks}-chunks", options.chunks, options.repeats)
+    parser = arguments(__doc__)
+    parser.add_argument("--documents", type=int, default=10_000_000)
+    options, folder = parser.parse_args(), BUILD / "lookups"
+    tables = [
+        time_lookups(
+            folder / f"{options.documents}-documents", options.neox, options.documents, options.repeats
+        ),
+        time_scans(folder / "scans", options.neox, options.corpus, options.repeats),
+    ]
+    show(options, "lookups", "\n\n".join(tables))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@
 The inputs are sparse files, but the merged pair takes 5.5 GB of disk.
 """
 
-import argparse
 import os
 import struct
 import tempfile
@@ -13,16 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, measure, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, measure, show
 
 _PAIRS, _SEQUENCES, _TOKENS, _SENTENCES = 2, 25_000_000, 45, 5
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--update-docs", action="store_true")
-    arguments, _ = parser.parse_known_args()
-    BUILD.mkdir(parents=True, exist_ok=True)
+    options = arguments(__doc__, corpus=False).parse_args()
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
         parts, merged = [Path(name, f"part{number}") for number in range(_PAIRS)], Path(name, "all")
         for part in parts:
@@ -41,9 +37,7 @@ def main() -> None:
     table = "\n".join(
         ["| Command | Sequences | .bin, GB | CPU, s | Memory, MB |", "|---|--:|--:|--:|--:|", *rows]
     )
-    print(table)
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "merging", table)
+    show(options, "merging", table)
 
 
 def _write_pair(prefix: Path) -> None:

@@ -5,7 +5,6 @@
 It exits with 1 if they are too slow, too large or worse than linear, or if the verdicts differ.
 """
 
-import argparse
 import io
 import json
 import statistics
@@ -18,7 +17,7 @@ from typing import NamedTuple
 import orjson
 import zstandard
 
-from benchmarks.harness import BUILD, ROOT, environment, measure, replace_section
+from benchmarks.harness import BUILD, arguments, environment, measure, show
 from benchmarks.quality_sides import FOUR
 
 PEERS = ["datatrove==0.10.1", "spacy==3.8.21", "regex"]
@@ -54,17 +53,12 @@ class Run(NamedTuple):
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--update-docs", action="store_true")
-    arguments, _ = parser.parse_known_args()
+    options = arguments(__doc__).parse_args()
     peer = environment("quality", PEERS)
     faults: list[str] = []
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
-        tables = [_compare(arguments.corpus, peer, Path(folder), faults), _extremes(Path(folder), faults)]
-    print(text := "\n\n".join(tables))
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "quality", text)
+        tables = [_compare(options.corpus, peer, Path(folder), faults), _extremes(Path(folder), faults)]
+    show(options, "quality", "\n\n".join(tables))
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults else 0

@@ -5,7 +5,6 @@
 The text is the corpus over and over. It takes about twice its size on the disk, and all is removed at the end.
 """
 
-import argparse
 import contextlib
 import itertools
 import json
@@ -22,7 +21,7 @@ import orjson
 import psutil
 import zstandard
 
-from benchmarks.harness import BUILD, CORPUS_OPS, ROOT, replace_section
+from benchmarks.harness import BUILD, CORPUS_OPS, arguments, show
 from benchmarks.tokenizing.inputs import Corpus
 from corpus_airflow.demo import served
 from corpus_airflow.follow import follow
@@ -38,20 +37,17 @@ say = partial(print, file=sys.stderr, flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", type=Path)
+    parser = arguments(__doc__)
     parser.add_argument("--gigabytes", type=float, default=10, help="of text")
     parser.add_argument("--chunks", type=int, default=30)
-    parser.add_argument("--update-docs", action="store_true")
-    arguments = parser.parse_args()
-    BUILD.mkdir(parents=True, exist_ok=True)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
-        rows = rehearse(arguments.corpus, Path(name), arguments.gigabytes * 1e9, arguments.chunks)
-    print(
-        table := "\n".join(["| What | Measured |", "|---|---|", *(f"| {a} | {b} |" for a, b in rows.items())])
+        rows = rehearse(options.corpus, Path(name), options.gigabytes * 1e9, options.chunks)
+    show(
+        options,
+        "rehearsal",
+        "\n".join(["| What | Measured |", "|---|---|", *(f"| {a} | {b} |" for a, b in rows.items())]),
     )
-    if arguments.update_docs:
-        replace_section(ROOT / "docs" / "reference" / "benchmarks.md", "rehearsal", table)
 
 
 def rehearse(corpus: Path, folder: Path, size: float, chunks: int) -> dict[str, str]:

@@ -17,7 +17,8 @@ import numpy as np
 import corpus_ops
 from corpus_ops.build.graph import Graph, Unit
 from corpus_ops.execute.observer import Observer
-from corpus_ops.pipeline.run import Request, start
+from corpus_ops.pipeline.request import Request
+from corpus_ops.pipeline.run import start
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.stages.dedup.records import DIGEST, RecordWriter
 from corpus_ops.store import open_store, records

@@ -5,15 +5,18 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import zstandard
 
-from benchmarks.harness import CORPUS_OPS, Measurement, measure
+from benchmarks.harness import CORPUS_OPS, Measurement, measure, medians, table
 from tests.support.corpus import prose, write_recipe, write_rows
 
 _KEEP = ["download", "preprocess", "shuffle"]
@@ -24,62 +27,69 @@ class Bench:
     def __init__(self, folder: Path, corpus: Path, tokenizer: str) -> None:
         self._folder, self._corpus, self._tokenizer = folder, corpus, tokenizer
 
-    def tiny(self, files: int, released: Path) -> str:
-        one, many = (self._recipe(f"tiny{count}", self._tiny_files(count)) for count in (1, files))
-        rows, releases = [], set()
-        for name, command in (("3941ae4", released), ("Now", CORPUS_OPS)):
-            _run(one, self._folder / f"{name}-warm", command=command)
-            base = _run(one, self._folder / f"{name}-one", command=command)
-            whole = _run(many, root := self._folder / name, command=command)
-            releases.add(Path(json.loads(whole.output)["release"]).name)
-            inodes, size = _usage(root / "_store")
-            rows.append(
-                [name, (whole.cpu - base.cpu) / (files - 1) * 1000, inodes / files, size / files / 1000]
-            )
-        if len(releases) > 1:
+    def tiny(self, files: int, released: Path, repeats: int) -> str:
+        recipes = {count: self._recipe(f"tiny{count}", self._tiny_files(count)) for count in (1, files)}
+        commands, stores = {"3941ae4": released, "Now": CORPUS_OPS}, list[Path]()
+
+        def run(name: str, count: int) -> Measurement:
+            # Stores are removed only at the end, as a file system is slow to reuse what was just freed.
+            stores.append(self._folder / f"store{len(stores)}")
+            return _run(recipes[count], stores[-1], command=commands[name])
+
+        for name in commands:
+            run(name, 1)
+        found = medians({f"{name} {n}": partial(run, name, n) for name in commands for n in recipes}, repeats)
+        releases = [Path(json.loads(found[f"{name} {files}"].output)["release"]) for name in commands]
+        if len({release.name for release in releases}) > 1:
             raise SystemExit(f"the two versions gave other releases: {releases}")
-        cells = [
-            [name, f"{cpu:.1f}", f"{cpu / rows[0][1]:.2f}", f"{n:.0f}", f"{kb:.0f}"]
-            for name, cpu, n, kb in rows
-        ]
-        return _table([f"For each of {files:,} files", "CPU, ms", "Ratio", "Inodes", "Disk, kB"], cells)
+        costs = [(found[f"{name} {files}"].cpu - found[f"{name} 1"].cpu) / (files - 1) for name in commands]
+        rows = []
+        for name, cost, release in zip(commands, costs, releases, strict=True):
+            inodes, size = (each / files for each in _usage(release.parents[2] / "_store"))
+            rows.append(
+                [name, f"{cost * 1000:.1f}", f"{cost / costs[0]:.2f}", f"{inodes:.0f}", f"{size / 1000:.0f}"]
+            )
+        return table([f"For each of {files:,} files", "CPU, ms", "Ratio", "Inodes", "Disk, kB"], rows)
 
     def growth(self, sizes: Sequence[int], recipes: Sequence[str]) -> str:
-        rows = []
-        for name in recipes:
-            for count in sizes:
-                data, root = self._tiny_files(count), self._folder / "store"
-                recipe = self._recipe("many", data, **RECIPES[name])
-                one = self._recipe("one", self._tiny_files(1), **RECIPES[name])
-                measure([sys.executable, "-m", "benchmarks.files.made_up", recipe, one, root])
-                runs = [_run(recipe, root, "--dry-run"), _run(recipe, root)]
-                runs.append(measure([CORPUS_OPS, "status", "many", "--root", root]))
-                if json.loads(runs[1].output)["built"]:
-                    raise SystemExit(f"a run without a change built {runs[1].output}")
-                write_rows(data / "000000.jsonl", [prose((name, count), 30)])
-                runs.append(_run(recipe, root))
-                whole = _last_jobs(root)
-                figures = (*(run.cpu for run in runs), whole)
-                rows.append(
-                    [
-                        name,
-                        f"{count:,}",
-                        *(f"{cpu:.1f}" for cpu in figures),
-                        f"{max(r.largest for r in runs) / 1e6:.0f}",
-                    ]
-                )
-                print(*rows[-1], [r.largest // 10**6 for r in runs], file=sys.stderr, flush=True)
-                shutil.rmtree(root)
-        head = [
-            "Recipe",
-            "Files",
-            "`--dry-run`",
-            "No change",
-            "`status`",
-            "First file changed",
-            "Of which jobs",
-        ]
-        return _table([*head, "Largest process, MB"], rows)
+        columns = {f"{name}, {count:,}": self._grown(name, count) for name in recipes for count in sizes}
+        rows = next(iter(columns.values()))
+        return table(
+            ["Recipe and files", *columns], [[row, *(c[row] for c in columns.values())] for row in rows]
+        )
+
+    def _grown(self, name: str, count: int) -> dict[str, str]:
+        data, root = self._tiny_files(count), self._folder / "store"
+        recipe = self._recipe("many", data, **RECIPES[name])
+        one = self._recipe("one", self._tiny_files(1), **RECIPES[name])
+        measure([sys.executable, "-m", "benchmarks.files.made_up", recipe, one, root])
+        runs = {"`--dry-run`": _run(recipe, root, "--dry-run"), "No change": _run(recipe, root)}
+        if built := json.loads(runs["No change"].output)["built"]:
+            raise SystemExit(f"a run without a change built {built}")
+        runs["`status`"] = measure([CORPUS_OPS, "status", "many", "--root", root])
+        silence = _first_line(recipe, root)
+        page, task = (
+            measure([sys.executable, "-m", "benchmarks.files.in_airflow", what, root, "many"])
+            for what in ("page", "task")
+        )
+        write_rows(data / "000000.jsonl", [prose((name, count), 30)])
+        runs["The first file changed"] = _run(recipe, root)
+        seconds = {what: run.cpu for what, run in runs.items()} | {"Of which, in jobs": _last_jobs(root)}
+        looks = ("The Corpora page, at first", "Each refresh", "An Airflow task's start")
+        seconds |= dict(zip(looks, json.loads(page.output) + json.loads(task.output), strict=True))
+        seconds["Until `run` first prints, on the clock"] = silence
+        sizes = {
+            "a command": max(r.largest for r in runs.values()),
+            "the page": page.largest,
+            "a task": task.largest,
+        }
+        column = {what: f"{each:.1f}" for what, each in seconds.items()}
+        column |= {f"Memory of {what}, MB": f"{size / 1e6:.0f}" for what, size in sizes.items()}
+        print(
+            name, count, column, [run.largest // 10**6 for run in runs.values()], file=sys.stderr, flush=True
+        )
+        shutil.rmtree(root)
+        return column
 
     def refresh(self, files: int) -> str:
         data, root = self._real_files(files, 2 * files), self._folder / "store"
@@ -94,7 +104,7 @@ class Bench:
             "One file changed": changed.cpu,
             "The least": least,
         }
-        return _table(
+        return table(
             [f"{files:,} files", "CPU, s", "Share"],
             [[n, f"{cpu:.1f}", f"{cpu / full.cpu:.0%}"] for n, cpu in rows.items()],
         )
@@ -115,7 +125,7 @@ class Bench:
             rows.append(
                 [name, f"{forecast / 1e6:.0f}", f"{max(peaks) / 1e6:.0f}", f"{max(peaks) / forecast:.2f}"]
             )
-        return _table(["Recipe", "Forecast, MB", "Peak, MB", "Ratio"], rows)
+        return table(["Recipe", "Forecast, MB", "Peak, MB", "Ratio"], rows)
 
     def _recipe(self, name: str, data: Path, **keys: object) -> Path:
         sources, tokens = {"web": {"url": data}}, {"tokenizer": self._tokenizer}
@@ -166,6 +176,16 @@ def _run(recipe: Path, root: Path, *flags: str, command: Path = CORPUS_OPS) -> M
     return measure([command, "run", recipe, "--root", root, "--json", *flags])
 
 
+def _first_line(recipe: Path, root: Path) -> float:
+    began = time.monotonic()
+    with subprocess.Popen([CORPUS_OPS, "run", recipe, "--root", root], stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        seconds = time.monotonic() - began
+        process.terminate()
+        process.stderr.read()
+    return seconds
+
+
 def _usage(root: Path) -> tuple[int, int]:
     """Inodes, and the bytes of their blocks."""
     blocks = {}
@@ -182,8 +202,3 @@ def _last_jobs(root: Path) -> float:
     since = json.loads(next(root.glob("*/state/last-plan.json")).read_text())["planned"]
     paths = (path for path in root.glob("_store/receipts/*/*.json") if path.stat().st_mtime >= since)
     return sum(json.loads(path.read_text())["cpu_seconds"] for path in paths)
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
-    return "\n".join([lines[0], "|---|" + "--:|" * (len(head) - 1), *lines[1:]])

@@ -14,7 +14,6 @@ from corpus_ops.text.tokenizer import load_tokenizer
 
 GPT2 = "openai-community/gpt2"
 BERT = "google-bert/bert-base-uncased"
-NEOX = "EleutherAI/gpt-neox-20b"
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,12 @@ _LABELS = {
     "large.two": ("GPT-2", "corpus-ops preprocess, 2 workers"),
     "large.tenth": ("GPT-2", "corpus-ops preprocess, 2 workers"),
     "large.run": ("GPT-2", "corpus-ops run, 2 workers"),
-    "backends.bpe": ("GPT-2", "corpus-ops preprocess, 1 worker"),
-    "backends.gigatoken": ("GPT-2", "gigatoken 0.10, streaming"),
-    "backends.wordpiece": ("BERT documents", "corpus-ops preprocess, 1 worker"),
-    "backends.nanotoken": ("BERT documents", "nanotoken 0.1, streaming"),
+    "backends.gpt2": ("GPT-2", "corpus-ops preprocess, 1 worker"),
+    "backends.gpt2_peer": ("GPT-2", "gigatoken 0.10, streaming"),
+    "backends.neox": ("GPT-NeoX", "corpus-ops preprocess, 1 worker"),
+    "backends.neox_peer": ("GPT-NeoX", "gigatoken 0.10, streaming"),
+    "backends.bert": ("BERT documents", "corpus-ops preprocess, 1 worker"),
+    "backends.bert_peer": ("BERT documents", "nanotoken 0.1, streaming"),
     "unseen.tenth": ("GPT-2, random words", "corpus-ops preprocess, 1 worker"),
     "unseen.whole": ("GPT-2, random words", "corpus-ops preprocess, 1 worker"),
 }
@@ -42,6 +44,9 @@ _FIGURES: list[tuple[str, str, Callable[..., float], str]] = [
     ("GPT-2: the same, over whole-file gigatoken's", "gpt2.ours gpt2.gigatoken", _faster, "x"),
     ("GPT-2: CPU over that of tokenizers alone", "gpt2.bare gpt2.ours", _faster, "x"),
     ("BERT sentences: speed over the plain loop's", "bert.ours bert.nltk", _faster, "x"),
+    ("GPT-2 on 1 GB: speed over streaming gigatoken's", "backends.gpt2 backends.gpt2_peer", _faster, "x"),
+    ("GPT-NeoX on 1 GB: the same", "backends.neox backends.neox_peer", _faster, "x"),
+    ("BERT documents on 1 GB: over streaming nanotoken's", "backends.bert backends.bert_peer", _faster, "x"),
     ("CPU of `run` over that of `preprocess`", "large.two large.run", _faster, "x"),
     ("Speed of two workers over one's", "large.one large.two", lambda a, b: a["wall"] / b["wall"], "x"),
     ("The parent's share of the CPU", "large.two", lambda a: 100 * a["parent_cpu"] / a["cpu"], "%"),
@@ -80,12 +85,6 @@ def tables(saved: Saved) -> str:
     ]
     if two := rows.get("large.two"):
         notes.append(f"The process that reads takes {two['eldest_cpu'] / two['cpu']:.0%} of the CPU.")
-    if "backends.bpe" in rows:
-        bpe = _faster(rows["backends.gigatoken"], rows["backends.bpe"])
-        wordpiece = _faster(rows["backends.nanotoken"], rows["backends.wordpiece"])
-        notes.append(
-            f"Streaming, gigatoken has {bpe:.2g} times our speed, and nanotoken {wordpiece:.2g} times."
-        )
     return "\n".join([*lines, "", *notes]).strip()
 
 

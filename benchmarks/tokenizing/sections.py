@@ -18,6 +18,7 @@ from benchmarks.tokenizing import inputs
 from benchmarks.tokenizing.inputs import BERT, GPT2, Corpus
 from corpus_ops.text.punkt import load_punkt
 from corpus_ops.text.sentences import Splitter
+from corpus_ops.text.tokenizer import load_tokenizer
 
 Figures = dict[str, dict[str, Any]]
 
@@ -40,7 +41,6 @@ class Bench:
     corpus: Path
     folder: Path
     repeats: int
-    large_repeats: int
     neox: str
 
     def head(self, name: str, size: int, copies: int = 1) -> Corpus:
@@ -170,35 +170,35 @@ def large(bench: Bench) -> Figures:
             "run": lambda: run(corpus),
             "tenth": lambda: bench.ours(tenth, "tenth", GPT2, "--append-eod", workers=2),
         },
-        bench.large_repeats,
+        bench.repeats,
     )
     for suffix in (".bin", ".idx"):
         bench.same_bytes(f"one_text_document{suffix}", f"two_text_document{suffix}")
         bench.same_bytes(f"one_text_document{suffix}", next(root.glob(f"recipe/releases/*/train_*{suffix}")))
     return {
-        name: row(each, tenth if name == "tenth" else corpus, bench.large_repeats)
-        for name, each in found.items()
+        name: row(each, tenth if name == "tenth" else corpus, bench.repeats) for name, each in found.items()
     }
 
 
 def backends(bench: Bench) -> Figures:
-    """Beside plain loops over the fastest libraries. One run each."""
+    """Beside plain loops over the fastest libraries."""
     corpus = bench.head("large", _TENTH, 10)
-    gigatoken = bench.peer("gigatoken_stream", "gigatoken", GPT2, "50256")
-    nanotoken = bench.peer("nanotoken_stream", "nanotoken", BERT)
-    bench.ours(bench.head("tenth", _TENTH), "bpe", GPT2, "--append-eod")
-    found = medians(
-        {
-            "bpe": lambda: bench.ours(corpus, "bpe", GPT2, "--append-eod"),
-            "gigatoken": lambda: gigatoken(corpus),
-            "wordpiece": lambda: bench.ours(corpus, "wordpiece", BERT),
-            "nanotoken": lambda: nanotoken(corpus),
-        },
-        1,
-    )
-    bench.same_bytes("bpe_text_document.bin", "gigatoken_stream.bin")
-    rows = {name: row(each, corpus, 1) for name, each in found.items()}
-    rows["nanotoken"] |= bench.differing("wordpiece_text_document", "nanotoken_stream")
+    bench.ours(bench.head("tenth", _TENTH), "gpt2", GPT2, "--append-eod")
+    rows: Figures = {}
+    for name, tokenizer in (("gpt2", GPT2), ("neox", bench.neox)):
+        eod = load_tokenizer(tokenizer, need_eod=True).facts.eod_id
+        turns = {
+            name: partial(bench.ours, corpus, name, tokenizer, "--append-eod"),
+            f"{name}_peer": partial(bench.peer("gigatoken_stream", "gigatoken", tokenizer, str(eod)), corpus),
+        }
+        rows |= {key: row(each, corpus, bench.repeats) for key, each in medians(turns, bench.repeats).items()}
+        bench.same_bytes(f"{name}_text_document.bin", "gigatoken_stream.bin")
+    turns = {
+        "bert": partial(bench.ours, corpus, "bert", BERT),
+        "bert_peer": partial(bench.peer("nanotoken_stream", "nanotoken", BERT), corpus),
+    }
+    rows |= {key: row(each, corpus, 1) for key, each in medians(turns, 1).items()}
+    rows["bert_peer"] |= bench.differing("bert_text_document", "nanotoken_stream")
     return rows
 
 
