@@ -92,9 +92,10 @@ def for_bpe(found: Json, match: bool, id_of: Callable[[str], int | None]) -> Rul
         return None
     pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
     try:
-        merges = np.fromiter(((vocab[a], vocab[b], vocab[a + b]) for a, b in pairs), (np.int64, 3))
+        ids = [vocab[token] for a, b in pairs for token in (a, b, a + b)]
     except (KeyError, ValueError):
         return None
+    merges = np.array(ids, np.int64).reshape(-1, 3)
     if not np.diff(np.sort(merges[:, 0] << 32 | merges[:, 1])).all():  # a merge is listed twice
         return None
     tokens = _added(added, match, id_of)

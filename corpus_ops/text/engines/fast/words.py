@@ -10,7 +10,7 @@ from corpus_ops.text.jit import helper
 Bytes = NDArray[np.uint8]
 
 _EACH = 0x0101010101010101
-_HIGH_BITS = 0x80 * _EACH - (1 << 64)
+HIGH_BITS = 0x80 * _EACH - (1 << 64)
 _BLANK, _APOSTROPHE, _LF, _CR, _D, _E, _L, _M, _R, _S, _T, _V = b" '\n\rdelmrstv"
 _LOWER = 0x20
 
@@ -41,9 +41,9 @@ def run_end(text: Bytes, kinds: Bytes, at: int, stop: int, kind: int) -> int:
     # Eight ASCII letters at a time, since the processor cannot guess how long a word is.
     while kind == LETTER and at + 8 <= stop:
         some = eight(text, at)
-        lower = (some | _LOWER * _EACH) & ~_HIGH_BITS
+        lower = (some | _LOWER * _EACH) & ~HIGH_BITS
         outside = np.uint64(lower) + np.uint64(5 * _EACH) | ~(np.uint64(lower) + np.uint64(31 * _EACH))
-        others = (np.int64(outside) | some) & _HIGH_BITS
+        others = (np.int64(outside) | some) & HIGH_BITS
         at += trailing_zeros(others) >> 3
         if others:
             break
@@ -133,7 +133,7 @@ def llama3_ends(text: Bytes, at: int, stop: int, most_digits: int) -> int:
     unusual = ~within(text, at, 0, 127) | within(text, at, 39, 39) | long_numbers | gaps & newlines >> 1
     # How spaces are cut depends on what follows them, so they are known only up to the last other byte.
     solid = ~spaces & ~(-1 << min(trailing_zeros(unusual), stop - at, WINDOW - 1))
-    return starts & ~(-1 << WINDOW - leading_zeros(solid)) & ~1
+    return int(starts & ~(-1 << WINDOW - leading_zeros(solid)) & ~1)
 
 
 @helper
