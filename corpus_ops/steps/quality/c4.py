@@ -7,14 +7,14 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from corpus_ops.steps.base import Check, Document, Judge, Step
-from corpus_ops.steps.quality.limits import Count, at_least
+from corpus_ops.steps.base import Check, Document, Judge
+from corpus_ops.steps.quality.limits import Count, WordStep, at_least
 
 _CITATION = re.compile(r"\[(?:\d*|edit|citation needed)]")
 _ENDS = (".", "?", "!", '"', "'")
 
 
-class C4(Step):
+class C4(WordStep):
     key: ClassVar[str] = "c4"
     rules: ClassVar[Mapping[str, str]] = {
         "lorem_ipsum": 'it has the words "lorem ipsum"',
@@ -33,10 +33,6 @@ class C4(Step):
         "terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies",
     ]  # fmt: skip
     min_sentences: Count = 5
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return ("numba", "spacy")
 
     def start(self, files: Mapping[str, Path]) -> Judge:
         from corpus_ops.text.words.find import Tokens, load

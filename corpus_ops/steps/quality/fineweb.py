@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from corpus_ops.steps.base import Check, Document, Judge, Step
-from corpus_ops.steps.quality.limits import Ratio, Share, at_least, at_most, duplicates
+from corpus_ops.steps.base import Check, Document, Judge
+from corpus_ops.steps.quality.limits import Ratio, Share, WordStep, at_least, at_most, duplicates
 from corpus_ops.text.words.punctuation import TERMINAL
 
 
-class FineWeb(Step):
+class FineWeb(WordStep):
     key: ClassVar[str] = "fineweb"
     rules: ClassVar[Mapping[str, str]] = {
         "empty": "it has only blank lines",
@@ -26,10 +26,6 @@ class FineWeb(Step):
     short_line_length: Annotated[int, Field(ge=0)] = 30
     max_char_dup_ratio: Share = 0.01
     max_list_ratio: Ratio = 0.3
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return ("numba", "spacy")
 
     def start(self, files: Mapping[str, Path]) -> Judge:
         from corpus_ops.text.words.find import Tokens, load

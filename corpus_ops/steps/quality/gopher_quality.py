@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from corpus_ops.steps.base import Check, Document, Judge, Step
-from corpus_ops.steps.quality.limits import Count, Ratio, Share, at_least, at_most, ratio
+from corpus_ops.steps.base import Check, Document, Judge
+from corpus_ops.steps.quality.limits import Count, Ratio, Share, WordStep, at_least, at_most, ratio
 
 
-class GopherQuality(Step):
+class GopherQuality(WordStep):
     key: ClassVar[str] = "gopher_quality"
     rules: ClassVar[Mapping[str, str]] = {
         "short_doc": "it has too few words",
@@ -56,10 +56,6 @@ class GopherQuality(Step):
                 "every document would be dropped. List more, or set min_stop_words lower or to null"
             )
         return self
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return ("numba", "spacy")
 
     def start(self, files: Mapping[str, Path]) -> Judge:
         from corpus_ops.text.words.find import Tokens, Wanted, load

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from corpus_ops.steps.base import Check, Document, Judge, Step
-from corpus_ops.steps.quality.limits import Ratio, Share, at_least, at_most, duplicates
+from corpus_ops.steps.base import Check, Document, Judge
+from corpus_ops.steps.quality.limits import Ratio, Share, WordStep, at_least, at_most, duplicates
 
 _TOP = {n: f"top_{n}_gram" for n in range(2, 5)}
 _DUPLICATED = {n: f"duplicated_{n}_n_grams" for n in range(5, 11)}
 
 
-class GopherRepetition(Step):
+class GopherRepetition(WordStep):
     key: ClassVar[str] = "gopher_repetition"
     rules: ClassVar[Mapping[str, str]] = {
         "empty": "it has no text",
@@ -40,10 +40,6 @@ class GopherRepetition(Step):
     max_duplicated_8_n_grams: Share = 0.12
     max_duplicated_9_n_grams: Share = 0.11
     max_duplicated_10_n_grams: Share = 0.1
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return ("numba", "spacy")
 
     def start(self, files: Mapping[str, Path]) -> Judge:
         from corpus_ops.text.words.find import Tokens, load

@@ -5,11 +5,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from corpus_ops.steps.base import Check
+from corpus_ops.steps.base import Check, Step
 
 Count = Annotated[int, Field(ge=0)] | None
 Ratio = Annotated[float, Field(ge=0)] | None
 Share = Annotated[float, Field(ge=0, le=1)] | None
+
+
+class WordStep(Step):
+    """One that counts words, which compiled code finds by spaCy's rules."""
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return ("numba", "spacy")
 
 
 def at_most(rule: str, value: float, limit: float | None) -> Check:
