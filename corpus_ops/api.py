@@ -37,7 +37,8 @@ def run(
     """Build a recipe on this machine, as `corpus-ops run` does. Progress goes to the logger `corpus_ops`."""
     # Late, since a data loader's workers import this module only to read.
     from corpus_ops.pipeline.local import drive
-    from corpus_ops.pipeline.run import make_request, start
+    from corpus_ops.pipeline.request import make_request
+    from corpus_ops.pipeline.run import start
     from corpus_ops.recipe.loading import load_recipe
 
     logger = logging.getLogger("corpus_ops")

@@ -13,7 +13,7 @@ from corpus_ops.notation import count_of, show_ranges, show_size, some
 
 if TYPE_CHECKING:
     from corpus_ops.execute.observer import Observer
-    from corpus_ops.pipeline.run import Request
+    from corpus_ops.pipeline.request import Request
     from corpus_ops.recipe.loading import RecipeFile
     from corpus_ops.store import Store
 
@@ -47,7 +47,8 @@ def run(
         raise RecipeError("a sample chooses its own files. Leave out --chunks.")
 
     from corpus_ops.pipeline.local import drive
-    from corpus_ops.pipeline.run import make_request, start
+    from corpus_ops.pipeline.request import make_request
+    from corpus_ops.pipeline.run import start
     from corpus_ops.pipeline.sample import describe_full_build, full_build
     from corpus_ops.release.ending import describe_release, describe_warnings
     from corpus_ops.store import open_store

@@ -17,8 +17,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple, Self
 
-from pydantic import BaseModel
-
 from corpus_ops import machine
 from corpus_ops.build.builder import Builder
 from corpus_ops.build.forecast import forecast
@@ -31,9 +29,10 @@ from corpus_ops.build.space.eviction import Evictor
 from corpus_ops.errors import CorpusError, DataError, RecipeError
 from corpus_ops.execute.observer import Observer
 from corpus_ops.execute.retry import Tries
-from corpus_ops.notation import count_of, parse_size, show_ranges, show_size
+from corpus_ops.notation import count_of, show_ranges, show_size
 from corpus_ops.pipeline import guards
 from corpus_ops.pipeline.planner import make_plan
+from corpus_ops.pipeline.request import Request, Ticket
 from corpus_ops.recipe.loading import RecipeFile
 from corpus_ops.recipe.plan import RecipePlan
 from corpus_ops.release import publish
@@ -46,49 +45,10 @@ from corpus_ops.store.releases import Published, Release, latest_id
 _TINY, _MANY, _TOGETHER = 1 << 18, 64, 32
 
 
-class Request(BaseModel):
-    """What the user asked of this run, beyond the recipe."""
-
-    chunks: str | None = None
-    force: bool = False
-    workers: int | None = None
-    memory: int | None = None
-
-    def resources(self, plan: RecipePlan) -> tuple[int | None, int | None]:
-        """The workers and the memory of each unit, where the user has set them."""
-        return self.workers or plan.recipe.resources.workers, self.memory or plan.recipe.resources.memory
-
-    def share(self, plan: RecipePlan, among: int) -> Tries:
-        workers, memory = self.resources(plan)
-        return Tries(
-            workers=workers or max(1, machine.cores() // among),
-            memory=memory or machine.usable_memory() // among,
-        )
-
-
-class Ticket(Request):
-    """All that a task needs to join a run. It goes through XCom, so it is small and holds no secret."""
-
-    recipe: str
-    plan: str
-    planned: float
-    token: str
-
-
 class Publication(NamedTuple):
     release: Release
     promoted: bool  # whether this run made it the latest
     warnings: list[Notice]
-
-
-def make_request(chunks: str | None, force: bool, workers: int | None, memory: int | str | None) -> Request:
-    if workers is not None and not 1 <= workers <= 1024:
-        raise RecipeError(f"workers is {workers}. Give a number from 1 to 1,024.")
-    try:
-        budget = None if memory is None else parse_size(memory)
-    except ValueError as error:
-        raise RecipeError(f"memory: {error}.") from None
-    return Request(chunks=chunks, force=force, workers=workers, memory=budget)
 
 
 def start(store: Store, loaded: RecipeFile, request: Request, observer: Observer) -> "Run":

@@ -38,7 +38,8 @@ def task_observer() -> "Observer":
 
 
 def join_run(ticket: dict[str, Any]) -> "Run":
-    from corpus_ops.pipeline.run import Run, Ticket
+    from corpus_ops.pipeline.request import Ticket
+    from corpus_ops.pipeline.run import Run
     from corpus_ops.store import open_store
 
     return Run(open_store(), Ticket.model_validate(ticket), task_observer())
@@ -119,7 +120,8 @@ class PlanOperator(CorpusOperator):
         self.recipe = recipe
 
     def execute(self, context: Context) -> list[str]:
-        from corpus_ops.pipeline.run import make_request, start
+        from corpus_ops.pipeline.request import make_request
+        from corpus_ops.pipeline.run import start
         from corpus_ops.store import open_store
         from corpus_ops.store.releases import latest_id
 

@@ -14,7 +14,8 @@ from corpus_ops.errors import KilledError, NetworkError, explain
 from corpus_ops.execute.observer import Observer
 from corpus_ops.execute.retry import MOST_RETRIES, Tries, next_try
 from corpus_ops.pipeline.local import drive
-from corpus_ops.pipeline.run import Request, start
+from corpus_ops.pipeline.request import Request
+from corpus_ops.pipeline.run import start
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.store import open_store
 from corpus_ops.store.releases import sealed

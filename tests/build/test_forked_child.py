@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.corpus import unit_processes
+from tests.support.corpus import unit_processes, write_rows
+from tests.support.project import trained_on
 
 _DRIVER = """
 import json, os, signal, sys
@@ -49,3 +50,17 @@ def test_a_fork_is_supervised_as_any_child(tmp_path):
     assert first["leads"]
     assert printed == ["from the job"] * 4
     assert unit_processes(tmp_path) == []
+
+
+@pytest.mark.children
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the child is a new interpreter")
+def test_the_command_forks_its_children_and_a_program_does_not(project):
+    rule = "import sys\ndef tell(text):\n    return str('corpus_ops.pipeline.planner' in sys.modules)\n"
+    (project.folder / "rules.py").write_text(rule)
+    write_rows(project.data / "a.jsonl", ["One."])
+    project.recipe(clean={"steps": [{"python": {"function": "rules:tell"}}]})
+    assert trained_on(json.loads(project.cli("--json").stdout)["release"]) == ["True"]
+    assert unit_processes(project.root) == []
+    program = f"import corpus_ops; print(corpus_ops.run({str(project.file)!r}, root='other').release)"
+    release = subprocess.check_output([sys.executable, "-c", program], cwd=project.folder, text=True)
+    assert trained_on(release.strip()) == ["False"]

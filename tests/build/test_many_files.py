@@ -8,7 +8,8 @@ import pytest
 from corpus_ops import DataError
 from corpus_ops.execute.attempt import Attempt
 from corpus_ops.execute.observer import Observer
-from corpus_ops.pipeline.run import Request, Run, start
+from corpus_ops.pipeline.request import Request
+from corpus_ops.pipeline.run import Run, start
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.stages.shuffle import slices
 from corpus_ops.store import LocalStore, open_store

@@ -10,7 +10,8 @@ import pytest
 from corpus_ops import DataError, RecipeError
 from corpus_ops.build.graph import Unit
 from corpus_ops.execute.observer import Observer
-from corpus_ops.pipeline.run import Request, Run, start
+from corpus_ops.pipeline.request import Request
+from corpus_ops.pipeline.run import Run, start
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.store import open_store
 from tests.support.corpus import (

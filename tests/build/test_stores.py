@@ -12,7 +12,8 @@ from corpus_ops import RecipeError
 from corpus_ops.errors import NetworkError
 from corpus_ops.execute.observer import Observer
 from corpus_ops.pipeline.local import drive
-from corpus_ops.pipeline.run import Request, start
+from corpus_ops.pipeline.request import Request
+from corpus_ops.pipeline.run import start
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.store import LocalStore, open_store
 from tests.support.corpus import cli, digests, prose, sha256, write_chunks, write_rows

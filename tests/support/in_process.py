@@ -51,7 +51,7 @@ class _Inline(Supervisor):
 def in_process(request, monkeypatch):
     if not _REAL & {marker.name for marker in request.node.iter_markers()}:
         monkeypatch.setattr(builder, "Supervisor", _Inline)
-        monkeypatch.setattr("corpus_ops.pipeline.run.machine", mock.Mock(wraps=machine, cores=lambda: 1))
+        monkeypatch.setattr("corpus_ops.pipeline.request.machine", mock.Mock(wraps=machine, cores=lambda: 1))
 
 
 def is_on():
