@@ -18,8 +18,9 @@ class Changes:
         self._needs, self._now = needs, needs.graph
         store, own = self._now.store, self._now.plan
         published = next(iter(history(store, own.name).values()), None)
-        plan = (published and own.find(store, own.name, published.plan)) or own.last(store, own.name)
-        self.earlier = Graph(store, plan, as_built=True) if plan else None
+        plan = published and (own if published.plan == own.id else own.find(store, own.name, published.plan))
+        plan = plan or own.last(store, own.name)
+        self.earlier = Graph(store, plan, as_built=True, beside=self._now) if plan else None
         self._numbers = {c.name: n for n, c in enumerate(plan.chunks if plan else ()) if not c.skipped}
 
     def reason(self, unit: Unit) -> str:

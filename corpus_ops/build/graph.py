@@ -4,8 +4,8 @@ A key hashes the content of a unit's inputs, so it is known only once the units 
 The graph is therefore read from the store as far as it goes, and what was found is remembered.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,8 +30,10 @@ class Unit(NamedTuple):
 
 
 class Graph:
-    def __init__(self, store: Store, plan: Plan, *, as_built: bool = False) -> None:
-        """`as_built` counts even the receipts that a run would now correct."""
+    def __init__(
+        self, store: Store, plan: Plan, *, as_built: bool = False, beside: "Graph | None" = None
+    ) -> None:
+        """`as_built` counts even the receipts that a run would now correct. Those of `beside` are not read again."""
         self.store, self._as_built = store, as_built
         self.plan: Plan = plan
         self.pipeline, self.nodes = plan.pipeline, plan.pipeline.nodes
@@ -39,7 +41,7 @@ class Graph:
         # are complete, which would take the receipts of other units.
         self.ahead: Collection[str] = ()
         # By key: two files with equal content share their later units.
-        self._receipts: dict[str, Receipt] = {}
+        self._receipts: MutableMapping[str, Receipt] = ChainMap({}, beside._receipts) if beside else {}
         self._makers: dict[str, int] = {}
         self._briefs: dict[tuple[str, str], Briefs] = defaultdict(dict)
         self._asked: Counter[str] = Counter()

@@ -10,6 +10,7 @@ from corpus_ops.store.receipts import File
 
 # A longer list stands as its digest, so that a receipt stays small however many chunks it read.
 _LONG = 8
+_SLICE = 1000
 
 Briefs = dict[Hashable, tuple[Sequence[Any], Any]]
 
@@ -25,13 +26,11 @@ def describe(
             known = last[name] = (source, compute())
         return known[1]
 
-    def dump(**which: Any) -> dict[str, Any]:
-        return {name: _brief(value) for name, value in params.model_dump(mode="json", **which).items()}
-
     long = {name: v for name, v in vars(params).items() if isinstance(v, tuple) and len(v) > _LONG}
-    settings = dump(exclude={*long} or None)
+    dumped = params.model_dump(mode="json", exclude={*long} or None)
+    settings = {name: _brief(value) for name, value in dumped.items()}
     for name, value in long.items():
-        settings |= remembered((name,), value, partial(dump, include={name}))
+        settings |= remembered((name,), value, partial(_long_setting, params, name))
     digests = {
         role: remembered(role, files, partial(_digests, files)) for role, files in inputs.items() if files
     }
@@ -40,6 +39,18 @@ def describe(
 
 def key_of(stage: str, hashed: dict[str, Any]) -> str:
     return records.digest([stage, hashed])[:32]
+
+
+def _long_setting(params: Params, name: str) -> dict[str, Any]:
+    """It is dumped in slices, since a list of all chunks takes ten times the memory as JSON's objects."""
+
+    def dump(start: int) -> dict[str, Any]:
+        part = params.model_copy(update={name: getattr(params, name)[start : start + _SLICE]})
+        return part.model_dump(mode="json", include={name})
+
+    starts = range(0, len(getattr(params, name)), _SLICE)
+    # A field that is not hashed is in no dump, and one with an alias has that name.
+    return {key: {"sha256": records.digest_of_list(dump(start)[key] for start in starts)} for key in dump(0)}
 
 
 def _digests(files: Sequence[File]) -> Any:

@@ -2,7 +2,7 @@
 
 import difflib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
@@ -89,11 +89,17 @@ class Plan(records.Record, Stable):
     def files(self) -> list[File]:
         return [*self.assets.values(), *(chunk.drop_list for chunk in self.chunks if chunk.drop_list)]
 
-    def save(self, store: Store, planned: float) -> None:
-        records.save(store, f"{self.name}/plans/{self.id}.json", self)
+    def saving(self, store: Store, planned: float) -> Callable[[], None]:
+        """What saves it. Encoding a large plan takes much memory, which is best spent before receipts are read."""
+        return functools.partial(
+            self._save, store, planned, self.id, records.encode(self.model_dump(mode="json"))
+        )
+
+    def _save(self, store: Store, planned: float, plan_id: str, content: bytes) -> None:
+        store.write(f"{self.name}/plans/{plan_id}.json", content)
         last = last_plan_id(store, self.name)
         if not last or last.planned <= planned:
-            records.save(store, f"{self.name}/state/last-plan.json", LastPlan(plan=self.id, planned=planned))
+            records.save(store, f"{self.name}/state/last-plan.json", LastPlan(plan=plan_id, planned=planned))
 
     @classmethod
     def find(cls, store: Store, name: str, plan_id: str) -> Self | None:

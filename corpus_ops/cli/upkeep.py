@@ -52,7 +52,7 @@ def releases(
     """
     from corpus_ops.recipe.loading import find_recipe
     from corpus_ops.store import open_store
-    from corpus_ops.store.releases import list_releases, set_pinned
+    from corpus_ops.store.releases import list_releases, pinned_ids, set_pinned
 
     store, name = open_store(root), recipe_name(recipe)
     if name not in store.names(""):
@@ -60,7 +60,8 @@ def releases(
     if pin is not None:
         note(f"Pinned {name}@{set_pinned(store, name, pin, True)}.")
     if unpin is not None:
-        note(f"Unpinned {name}@{set_pinned(store, name, unpin, False)}.")
+        before, release = pinned_ids(store, name), set_pinned(store, name, unpin, False)
+        note(f"Unpinned {name}@{release}." if release in before else f"{name}@{release} was not pinned.")
     found = list_releases(store, name, warn)
     if as_json:
         show_json({"releases": found})

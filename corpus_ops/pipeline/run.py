@@ -55,19 +55,23 @@ def start(store: Store, loaded: RecipeFile, request: Request, observer: Observer
     planned, token = time.time(), uuid.uuid4().hex[:16]
     with observer.busy("listing the sources"):
         plan, planning = make_plan(loaded, store, observer)
+        save_plan = plan.saving(store, planned)
     with observer.busy(f"looking for what is built of {count_of(len(plan.chunks), 'chunk')}"):
         guards.check_shrink(store, plan)
         with (graph := Graph(store, plan)).surveying():
             outlook = forecast(Needs(graph, request.chunks, request.force, token), explain=False)
             _check_size(graph, plan, request)
+        graph.lighten()
     size = show_size(sum(map(plan.size_of, disk.chunks_of(graph))))
     observer.say(f"{plan.name}: {count_of(len(plan.chunks), 'chunk')}, {size}; {outlook.summary}")
     if outlook.disk:
         disk.require(store, outlook.disk, outlook.download)
     # The plan first: `gc` spares the assets that a saved plan names.
-    plan.save(store, planned)
+    save_plan()
+    del save_plan
     planning.save()
-    graph.save_snapshots()
+    with observer.busy("noting what is built"):
+        graph.save_snapshots()
     ticket = Ticket(recipe=plan.name, plan=plan.id, planned=planned, token=token, **request.model_dump())
     return Run(store, ticket, observer, graph)
 

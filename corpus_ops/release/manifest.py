@@ -67,8 +67,17 @@ def describe(graph: Graph, plan: RecipePlan) -> tuple[Manifest, dict[str, File]]
     last = latest_release(store, name)
     closing = closing_notices(manifest, last, history(store, name).get(last.manifest["id"]) if last else None)
     manifest["warnings"] += [notice.model_dump() for notice in closing]
-    # Through JSON, so that its checksum is that of what will be read back.
-    return json.loads(json.dumps(manifest)), files
+    return _as_read_back(manifest), files
+
+
+def _as_read_back(manifest: Manifest) -> Manifest:
+    """Through JSON, so that its checksum holds. The lists of source files are long, and are plain already."""
+    sources = manifest["sources"]
+    short = {**manifest, "sources": {name: {**own, "files": None} for name, own in sources.items()}}
+    result: Manifest = json.loads(json.dumps(short))
+    for name, own in sources.items():
+        result["sources"][name]["files"] = own["files"]
+    return result
 
 
 def public_recipe(recipe: Recipe) -> dict[str, Any]:

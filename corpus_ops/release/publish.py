@@ -77,7 +77,9 @@ def promote(store: Store, recipe: str, release: str, published: Published) -> bo
     records.save(store, path, published)
     while True:
         finished = (
-            name for name in history(store, recipe) if find_release(store, f"{recipe}/releases/{name}")
+            name
+            for name in history(store, recipe)
+            if name == release or find_release(store, f"{recipe}/releases/{name}")
         )
         newest = next(finished, release)
         if latest_id(store, recipe) == newest:

@@ -89,9 +89,10 @@ class Receipt(NamedTuple):
     @classmethod
     def of_row(cls, key: str, row: Sequence[Any]) -> "Receipt":
         """From its fields in order, sharing the strings that repeat."""
-        stage, own, attempt, run, *middle, settings, versions, stamp = row
-        shared = (sys.intern(stage), key if own == key else own, attempt, sys.intern(run))
-        return cls._make((*shared, *middle, sys.intern(settings), sys.intern(versions), stamp))
+        stage, own, attempt, run, *middle, counts, facts, files, settings, versions, stamp = row
+        head = (sys.intern(stage), key if own == key else own, _shared(attempt), sys.intern(run))
+        nested = (_shared(counts), facts, files, _shared(settings), sys.intern(versions))
+        return cls._make((*head, *middle, *nested, stamp))
 
     @property
     def hashed(self) -> dict[str, Any]:
@@ -124,6 +125,7 @@ class Receipt(NamedTuple):
 
 
 _pack = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_shared = functools.lru_cache(1024)(str)  # unlike `sys.intern`, it keeps no table of those that never repeat
 _parse = json.JSONDecoder().raw_decode
 
 
@@ -142,7 +144,7 @@ def _counts(text: str) -> Counts:
 def _files(stage: str, key: str, attempt: str, text: str) -> dict[str, File]:
     folder = f"{unit_folder(stage, key)}/{attempt}"
     return {
-        name: File(name, size, sha256, f"{folder}/{name}", *rest)
+        name: File(sys.intern(name), size, sha256, f"{folder}/{name}", *rest)
         for name, size, sha256, *rest in _parse(text)[0]
     }
 

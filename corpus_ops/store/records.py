@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -38,6 +39,16 @@ def digest(value: object) -> str:
     return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
+def digest_of_list(slices: Iterable[list[Any]]) -> str:
+    """The same as `digest`, of a list that need not be in memory whole. No slice may be empty."""
+    whole, before = hashlib.sha256(b"["), ""
+    for part in slices:
+        whole.update(f"{before}{_canonical(part)[1:-1]}".encode())
+        before = ","
+    whole.update(b"]")
+    return whole.hexdigest()
+
+
 def check_format(content: dict[str, Any], known: int, place: str) -> None:
     if content["format"] > known:
         raise CorpusError(
@@ -54,8 +65,12 @@ def load(store: Store, path: str, kind: type[R]) -> R | None:
     return kind.model_validate(content) if content else None
 
 
+def encode(content: dict[str, Any]) -> bytes:
+    return json.dumps({**content, "check": digest(content)[:16]}).encode()
+
+
 def write(store: Store, path: str, content: dict[str, Any], *, durable: bool = True) -> None:
-    store.write(path, json.dumps({**content, "check": digest(content)[:16]}).encode(), durable=durable)
+    store.write(path, encode(content), durable=durable)
 
 
 def read(store: Store, path: str, known_format: int) -> dict[str, Any] | None:

@@ -57,7 +57,8 @@ def sealed(manifest: Manifest) -> bytes:
 def find_release(store: Store, folder: str) -> Release | None:
     """None unless it was finished, since the manifest is written last, and its manifest is whole."""
     try:
-        manifest = json.loads(store.read(f"{folder}/manifest.json".lstrip("/")) or b"")
+        # Decoded here, so that its bytes are gone while it is parsed: with 100,000 files it has 30 MB.
+        manifest = json.loads((store.read(f"{folder}/manifest.json".lstrip("/")) or b"").decode("utf-8-sig"))
         if {"check", "warnings"} & manifest.keys():  # the two came together, so losing one is damage
             if manifest.pop("check") != records.digest(manifest)[:16]:
                 return None

@@ -1,13 +1,18 @@
 """What a corpus of many files costs, counted in requests and in files opened."""
 
+import hashlib
+import json
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from pydantic import Field
 
 from corpus_ops import DataError
+from corpus_ops.build.keys import describe
 from corpus_ops.execute.attempt import Attempt
 from corpus_ops.execute.observer import Observer
+from corpus_ops.execute.work import Params
 from corpus_ops.pipeline.request import Request
 from corpus_ops.pipeline.run import Run, start
 from corpus_ops.recipe.loading import load_recipe
@@ -227,3 +232,15 @@ def test_a_pile_is_given_exactly_the_slices_that_share_a_hash_with_it():
                     place for place, other in spans if other.start < own.stop and own.start < other.stop
                 ]
                 assert list(slices.overlapping(pile, piles, places)) == shared
+
+
+@pytest.mark.parametrize("count", [9, 1000, 1001, 2500])
+def test_a_long_setting_is_hashed_as_its_whole_json(count):
+    class Long(Params):
+        names: tuple[dict[str, str], ...]
+        unhashed: tuple[int, ...] = Field(exclude=True)
+
+    names = [{"z": f"é{n}", "a": ""} for n in range(count)]
+    text = json.dumps(names, sort_keys=True, separators=(",", ":"))
+    hashed = describe(1, Long(names=names, unhashed=range(count)), {}, {})
+    assert hashed["settings"] == {"names": {"sha256": hashlib.sha256(text.encode()).hexdigest()}}

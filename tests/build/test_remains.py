@@ -113,7 +113,8 @@ def test_a_sample_a_pin_and_other_recipes_are_named_until_they_are_cleared(proje
     # Each step is the one that the docs give.
     for step in ("copy", "twin", "pin", "sample"):
         if step == "pin":
-            cli("releases", "corpus", "--unpin", old.name, "--root", project.root)
+            for said in ("Unpinned", "was not pinned"):
+                assert said in cli("releases", "corpus", "--unpin", old.name, "--root", project.root).stderr
         elif step == "twin":
             project.recipe("twin", **keys, exclude=[RULE])
             project.run()
