@@ -1,5 +1,7 @@
 """Why a unit would be built: what differs from the last time, in the recipe's own words."""
 
+from bisect import bisect_left
+
 from corpus_ops.build.graph import Graph, Unit
 from corpus_ops.build.needs import Needs
 from corpus_ops.build.nodes import CHUNKS
@@ -36,7 +38,7 @@ class Changes:
             before = graph.plan.chunks[old.number].file
             if (before.identity, before.pin) != (chunk.file.identity, chunk.file.pin):
                 return "changed file"
-        if not graph or unit.stage not in graph.nodes or old not in (graph.units(unit.stage) or ()):
+        if not graph or unit.stage not in graph.nodes or not _is_among(graph.units(unit.stage) or [], old):
             return "not built yet"
         was, job = graph.receipt(old), now.job(unit)
         if not was or not job:
@@ -67,3 +69,9 @@ class Changes:
             key for key in (each.format(source) for each in keys) if plan.setting(key) != before.setting(key)
         )
         return next(differing, None if plan.setting(own) is ... else own)
+
+
+def _is_among(units: list[Unit], unit: Unit) -> bool:
+    """They are in order, and every one of 100,000 may ask."""
+    place = bisect_left(units, unit)
+    return units[place : place + 1] == [unit]

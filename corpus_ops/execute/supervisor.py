@@ -6,7 +6,9 @@ It dies with the thread that started it, and its workers with it.
 
 import contextlib
 import gc
+import io
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -69,7 +71,7 @@ class Supervisor:
         (gauge := child.gauge).begin(memory, workers)
         position, sampled, reusable = (0, 0), time.monotonic(), False
         try:
-            child.connection.send((jobs, attempt, workers, memory))
+            child.send((jobs, attempt, workers, memory))
             while not self._stopped:
                 match child.connection.recv() if child.connection.poll(_INTERVAL) else None:
                     case ("progress", done, total):
@@ -132,6 +134,12 @@ class _Child:
                     process_group=0,
                 )
         self.connection, self.gauge = Connection(ours.detach()), Gauge(self.process.pid)
+
+    def send(self, message: object) -> None:
+        pickler = pickle.Pickler(packed := io.BytesIO())
+        pickler.fast = True  # its memo would take 130 MB for a job that reads 100,000 chunks
+        pickler.dump(message)
+        self.connection.send_bytes(packed.getbuffer())
 
     def output(self) -> list[str]:
         """The end of what it has printed since the last call."""

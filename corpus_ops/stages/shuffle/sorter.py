@@ -33,7 +33,7 @@ class HashSorter:
         if self._held and self._bytes + batch.nbytes > self._limit and self._step > 1:
             self._spill()
         self._held.append(batch)
-        self._bytes += batch.nbytes + 2000  # an Arrow batch's own weight, which counts when they are tiny
+        self._bytes += batch.nbytes + 6000  # an Arrow batch's own weight, which counts when they are tiny
 
     def sorted(self) -> Iterator[Documents]:
         if self._folder is None:
