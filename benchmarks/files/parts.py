@@ -73,6 +73,7 @@ class Bench:
             for what in ("page", "task")
         )
         write_rows(data / "000000.jsonl", [prose((name, count), 30)])
+        runs["`--dry-run` after a change"] = _run(recipe, root, "--dry-run")
         runs["The first file changed"] = _run(recipe, root)
         seconds = {what: run.cpu for what, run in runs.items()} | {"Of which, in jobs": _last_jobs(root)}
         looks = ("The Corpora page, at first", "Each refresh", "An Airflow task's start")

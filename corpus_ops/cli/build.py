@@ -112,10 +112,12 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
     from corpus_ops.pipeline.planner import make_plan
     from corpus_ops.stages.decompress.reading import look_at_sources
 
-    plan, _ = make_plan(loaded, store, Observer(note))
-    guards.check_shrink(store, plan)
-    graph = Graph(store, plan)
-    outlook, free = forecast(Needs(graph, request.chunks, request.force)), disk.free_space(store)
+    with (observer := Observer(note)).busy("listing the sources"):
+        plan, _ = make_plan(loaded, store, observer)
+    with observer.busy(f"looking for what is built of {count_of(len(plan.chunks), 'chunk')}"):
+        guards.check_shrink(store, plan)
+        graph = Graph(store, plan)
+        outlook, free = forecast(Needs(graph, request.chunks, request.force)), disk.free_space(store)
     look_at_sources(graph)
     if as_json:
         show_json(

@@ -244,3 +244,13 @@ def test_a_long_setting_is_hashed_as_its_whole_json(count):
     text = json.dumps(names, sort_keys=True, separators=(",", ":"))
     hashed = describe(1, Long(names=names, unhashed=range(count)), {}, {})
     assert hashed["settings"] == {"names": {"sha256": hashlib.sha256(text.encode()).hexdigest()}}
+
+
+def test_the_forecast_does_not_promise_to_read_again_what_dedup_may_leave_alone(project):
+    for name in "abc":
+        write_rows(project.data / f"{name}.jsonl", [prose(name)])
+    project.recipe(dedup={})
+    project.run()
+    write_rows(project.data / "a.jsonl", [prose("anew")])
+    assert "to build: decompress up to 3," in project.cli("--dry-run").stdout
+    assert project.run().built["decompress"] == 1
