@@ -3,7 +3,6 @@
 python -m benchmarks.decontamination CORPUS.jsonl.zst [--update-docs]
 """
 
-import io
 import json
 import random
 import re
@@ -15,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-import zstandard
 
 from benchmarks.harness import BUILD, CORPUS_OPS, arguments, environment, measure, show
+from benchmarks.tokenizing.inputs import Corpus
 
 PEER = ["datatrove==0.10.1", "orjson", "regex", "spacy", "tokenizers", "xxhash<4", "zstandard"]
 
@@ -28,8 +27,7 @@ _SMALL, _LARGE, _PLANTED = 2_000, 200_000, 20
 
 def main() -> None:
     options = arguments(__doc__).parse_args()
-    with zstandard.open(options.corpus) as file:
-        texts = [orjson.loads(line)["text"] for line in io.BufferedReader(file)]
+    texts = list(Corpus(options.corpus, 0).texts())
     python = environment("decontamination", PEER)
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         tables = _measure_all(texts, python, Path(folder), options.repeats)

@@ -5,7 +5,6 @@
 It needs about 10 GB of disk.
 """
 
-import io
 import json
 import random
 import shutil
@@ -26,6 +25,7 @@ import zstandard
 from benchmarks import dedup_report
 from benchmarks.dedup_report import BUDGET, Figures, Run, StageCost
 from benchmarks.harness import BUILD, CORPUS_OPS, arguments, environment, measure, show
+from benchmarks.tokenizing.inputs import Corpus
 from corpus_ops.stages import dedup
 from corpus_ops.stages.dedup.resolve import resolve
 from corpus_ops.store.receipts import File
@@ -43,8 +43,7 @@ _PASSAGES, _PASSAGE = 10, 128
 
 def main() -> None:
     options = arguments(__doc__).parse_args()
-    with zstandard.open(options.corpus) as file:
-        texts = [orjson.loads(line)["text"] for line in io.BufferedReader(file)]
+    texts = list(Corpus(options.corpus, 0).texts())
     python = environment("dedup", PEERS)
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         figures = _measure_all(texts, python, Path(folder))

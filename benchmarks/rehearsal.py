@@ -23,9 +23,9 @@ import zstandard
 
 from benchmarks.harness import BUILD, CORPUS_OPS, arguments, show
 from benchmarks.tokenizing.inputs import Corpus
-from corpus_airflow.demo import served
-from corpus_airflow.follow import follow
-from corpus_airflow.launcher import LocalAirflow
+from corpus_airflow.local.demo import served
+from corpus_airflow.local.follow import follow
+from corpus_airflow.local.launcher import LocalAirflow
 from corpus_ops import machine
 from corpus_ops.notation import show_duration, show_size
 from corpus_ops.store import open_store

@@ -18,7 +18,7 @@ def up(port: Port = 8080, root: Root = None) -> None:
 
     It stays in the foreground, uses SQLite and the LocalExecutor, and listens on loopback only.
     """
-    from corpus_airflow.launcher import LocalAirflow
+    from corpus_airflow.local.launcher import LocalAirflow
     from corpus_ops.store import open_store
 
     try:
@@ -56,9 +56,9 @@ def backfill(
 
     It unpauses the DAG, and builds all chunks or a range.
     """
-    from corpus_airflow.client import Client
-    from corpus_airflow.follow import follow
-    from corpus_airflow.home import Home
+    from corpus_airflow.local.client import Client
+    from corpus_airflow.local.follow import follow
+    from corpus_airflow.local.home import Home
     from corpus_airflow.params import limits_in
     from corpus_ops.store import open_store
 
@@ -93,7 +93,7 @@ def demo(port: Port = 8080, root: Root = None) -> None:
 
     The corpus is Python's own documentation and sources, as 30 chunks. It stops when they are published.
     """
-    from corpus_airflow.demo import run_demo
+    from corpus_airflow.local.demo import run_demo
     from corpus_ops.store import open_store
 
     show(run_demo(open_store(root), port, note))

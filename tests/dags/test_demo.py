@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from corpus_airflow import demo
+from corpus_airflow.local import demo
 from corpus_ops.store import open_store
 from tests.support.airflow import free_port
 

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from corpus_airflow.client import Client, run_path
+from corpus_airflow.local.client import Client, run_path
 from corpus_ops.recipe.loading import load_recipe
 from tests.deploy.cluster import Cluster, programs
 from tests.deploy.compose import NO_COMPOSE, Checkout, compose_program

@@ -54,7 +54,7 @@ class Airflow:
 
     @contextmanager
     def running(self):
-        from corpus_airflow.client import Client
+        from corpus_airflow.local.client import Client
 
         command = [*COMMAND, "up", "--port", str(self.port), "--root", str(self.root)]
         with self.log_file.open("w") as log:
@@ -115,7 +115,7 @@ class Airflow:
 
 class Run:
     def __init__(self, airflow, dag_id, run_id):
-        from corpus_airflow.client import run_path
+        from corpus_airflow.local.client import run_path
 
         self.client, self.dag_id, self.id, self.path = (
             airflow.client,

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from corpus_airflow.dashboard import releases
 from corpus_airflow.dashboard.board import Board
 from corpus_airflow.dashboard.catalog import may, recipes_for
-from corpus_airflow.home import Home
+from corpus_airflow.local.home import Home
 from corpus_ops.build.plan import recipes_in_store
 from corpus_ops.errors import CorpusError, DataError, RecipeError, explain
 from corpus_ops.notation import printable

@@ -17,9 +17,9 @@ from typing import Any
 
 import zstandard
 
-from corpus_airflow.follow import follow
-from corpus_airflow.home import USER, Home
-from corpus_airflow.launcher import LocalAirflow, is_free
+from corpus_airflow.local.follow import follow
+from corpus_airflow.local.home import USER, Home
+from corpus_airflow.local.launcher import LocalAirflow, is_free
 from corpus_ops.errors import CorpusError
 from corpus_ops.notation import show_size
 from corpus_ops.store import Store, open_store

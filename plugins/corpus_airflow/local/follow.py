@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from corpus_airflow.client import Client, run_path
+from corpus_airflow.local.client import Client, run_path
 from corpus_ops.errors import CorpusError, NetworkError
 from corpus_ops.notation import show_duration
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from corpus_airflow.client import Client
+from corpus_airflow.local.client import Client
 from corpus_ops import machine
 from corpus_ops.errors import CorpusError
 from corpus_ops.execute.supervisor import CHILD_ENVIRONMENT
@@ -88,7 +88,7 @@ class Home:
         # These override the user's own, which may point at a real Airflow's database.
         fixed = {
             "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.path / 'airflow.db'}",
-            "CORE__EXECUTOR": "corpus_airflow.executor.PacedExecutor",
+            "CORE__EXECUTOR": "corpus_airflow.local.executor.PacedExecutor",
             "CORE__PARALLELISM": str(machine.slots()),
             "CORE__AUTH_MANAGER": "airflow.api_fastapi.auth.managers.simple.simple_auth_manager.SimpleAuthManager",
             "CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",

@@ -18,8 +18,8 @@ from typing import Self
 
 import psutil
 
-from corpus_airflow.client import Client
-from corpus_airflow.home import USER, Home
+from corpus_airflow.local.client import Client
+from corpus_airflow.local.home import USER, Home
 from corpus_airflow.names import dag_id_of
 from corpus_ops.errors import CorpusError, NetworkError, RecipeError
 from corpus_ops.execute.processes import die_with_parent
@@ -35,7 +35,7 @@ _SERVICES = {
 # Imports make many objects and no garbage.
 _PROGRAM = "import gc; gc.set_threshold(50_000); from airflow.__main__ import main; import {}; main()"
 # These two fork a process for each task or DAG file, which then finds its modules loaded.
-_PRELOAD = {"scheduler": "corpus_airflow.preload", "dag-processor": "corpus_airflow.dag_builder"}
+_PRELOAD = {"scheduler": "corpus_airflow.local.preload", "dag-processor": "corpus_airflow.dag_builder"}
 _START_TIMEOUT = 300.0
 _STOP_TIMEOUT = 8.0
 _MOST_QUICK_DEATHS = 3
