@@ -218,6 +218,9 @@ class Builder:
                 post(state="retrying" if passes else "failed", message=str(failure))
                 failure.args = (f"{title}: {failure}",)
             raise failure from None
+        except KeyboardInterrupt:
+            activity.post(store, plan.name, job.key, None)
+            raise
         finally:
             shutil.rmtree(store.scratch / name, ignore_errors=True)
             for each in () if drafts else jobs.values():

@@ -10,6 +10,7 @@ from corpus_ops.notation import count_of, some
 from corpus_ops.store.releases import history
 
 EVICTED = "evicted, and needed again"
+MAYBE_EVICTED = "evicted, and may be needed again"
 INPUT = "its input may change"
 
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from corpus_ops import machine
-from corpus_ops.build.changes import EVICTED, INPUT, Changes
+from corpus_ops.build.changes import EVICTED, INPUT, MAYBE_EVICTED, Changes
 from corpus_ops.build.graph import Graph
 from corpus_ops.build.needs import Needs
 from corpus_ops.build.nodes import CHUNKS, Node
@@ -77,7 +77,11 @@ def _forecast(needs: Needs, changes: Changes | None) -> Forecast:
     unsure = {s for s in builds if is_refresh and not all(map(graph.keys, graph.units(s) or ()))}
     for stage, node in reversed(graph.nodes.items()):  # what is built again only for those is unsure too
         readers = (reader.stage for reader in graph.pipeline.followers(node))
-        if EVICTED in builds.get(stage, ()) and not node.fetches and unsure.intersection(readers):
+        if (
+            {EVICTED, MAYBE_EVICTED} & {*builds.get(stage, ())}
+            and not node.fetches
+            and unsure.intersection(readers)
+        ):
             unsure.add(stage)
     return Forecast(builds, int(sum(downloads)), int(peak), unsure)
 
@@ -91,6 +95,12 @@ def _add_evicted(graph: Graph, builds: dict[str, Reasons]) -> None:
     listed = {stage: set(_numbers(reasons)) for stage, reasons in builds.items()}
     for stage, node in reversed(graph.nodes.items()):
         is_gathered = any(reader.stage in builds for reader in graph.gatherers(node))
+        doubtful = {
+            number
+            for reader in graph.pipeline.followers(node)
+            for reason in (INPUT, MAYBE_EVICTED)
+            for number in builds.get(reader.stage, {}).get(reason) or ()
+        }
         for unit in (graph.units(stage) if node.bulky and builds else None) or ():
             own = (reader.number in listed.get(reader.stage, ()) for reader in graph.followers(unit))
             if unit.number in listed.get(stage, ()) or not (is_gathered or any(own)):
@@ -98,7 +108,8 @@ def _add_evicted(graph: Graph, builds: dict[str, Reasons]) -> None:
             if graph.is_evicted(unit):
                 listed.setdefault(stage, set()).add(unit.number)
                 reasons = builds.setdefault(stage, {})
-                evicted = reasons[EVICTED] = reasons.get(EVICTED) or []
+                reason = MAYBE_EVICTED if unit.number in doubtful and not is_gathered else EVICTED
+                evicted = reasons[reason] = reasons.get(reason) or []
                 evicted.append(unit.number)
 
 

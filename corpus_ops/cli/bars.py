@@ -1,6 +1,6 @@
 """Progress on a terminal: one bar for the phase, and one for each running unit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich.console import Console
@@ -35,8 +35,8 @@ class Bars(Observer):
     def __exit__(self, *_: object) -> None:
         self._bars.stop()
 
-    def phase(self, name: str, sizes: Mapping[int, int]) -> None:
-        super().phase(name, sizes)
+    def phase(self, name: str, sizes: Mapping[int, int], stages: Sequence[str]) -> None:
+        super().phase(name, sizes, stages)
         self._bars.start()  # only now, since its thread keeps the first child from being forked
         if self._phase is not None:
             self._bars.remove_task(self._phase)
@@ -49,9 +49,8 @@ class Bars(Observer):
         if self._phase is not None:
             self._bars.update(self._phase, advance=size, detail=f"{self._count - len(self._sizes):,} done")
         if not self._sizes and self._count > 1:
-            self.say(
-                f"{count_of(self._count, self._name)} in {show_duration(self._bars.get_time() - self._started)}"
-            )
+            took = show_duration(self._bars.get_time() - self._started)
+            self.say(f"{self._stages}: {count_of(self._count, self._name)} in {took}")
 
     def progress(self, title: str, done: int, total: int, seconds: float) -> None:
         if title not in self._units:

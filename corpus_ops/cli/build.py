@@ -1,7 +1,7 @@
 """`corpus-ops run`."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,7 +62,12 @@ def run(
         # Only here: a program that calls `corpus_ops.run` may hold what must not be forked.
         slots = min(running.slots, len(running.plan.chunks))
         running.builder.fork_now(slots, running.first_try(slots).memory)
-        ending = drive(running)
+        try:
+            ending = drive(running)
+        except KeyboardInterrupt:
+            with suppress(OSError):  # the terminal may be what has gone
+                observer.say("Stopped. Finished work is kept: run the same command to go on.")
+            raise
     more = {}
     if ending.release and sample:
         more["forecast"] = forecast = full_build(

@@ -23,7 +23,6 @@ def status(
     That is as of each recipe's last plan.
     """
     from corpus_ops.build.plan import recipes_in_store
-    from corpus_ops.execute.observer import Observer
     from corpus_ops.recipe.loading import find_recipe, known_recipes
     from corpus_ops.store import open_store
 
@@ -31,8 +30,7 @@ def status(
     names = recipes_in_store(store)
     if recipe:
         names = [name if (name := recipe_name(recipe)) in names else find_recipe(recipe).stem]
-    with Observer(note).busy("looking for what is built"):
-        reports = {name: _report(store, name) for name in names}
+    reports = {name: _report(store, name) for name in names}
     if as_json:
         show_json(reports[names[0]] if recipe else {"recipes": reports})
     elif reports:

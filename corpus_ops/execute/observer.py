@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from corpus_ops.notation import count_of, printable, show_duration, show_size
@@ -10,6 +10,8 @@ from corpus_ops.store.receipts import Receipt
 
 _LINE_EVERY = 10.0
 _PATIENCE = 1.0
+_TELLING = 50  # one in this many units must be done before they say anything of the rest
+_FEW = 64  # among more, a unit of under a second has no line of its own
 
 
 class Observer:
@@ -21,7 +23,7 @@ class Observer:
         self._lock = threading.Lock()
         self._last: dict[str, float] = {}
         self._sizes: dict[int, int] = {}
-        self._left = 0
+        self._left, self._stages = 0, ""
         self._name, self._count, self._total, self._started = "", 0, 0, 0.0
 
     def say(self, message: str) -> None:
@@ -50,8 +52,9 @@ class Observer:
             over.set()
             thread.join()
 
-    def phase(self, name: str, sizes: Mapping[int, int]) -> None:
+    def phase(self, name: str, sizes: Mapping[int, int], stages: Sequence[str]) -> None:
         """A phase starts. `sizes` has each unit's weight, for the time left."""
+        self._stages = ", ".join(stages)
         self._name, self._sizes, self._count = name, dict(sizes), len(sizes)
         self._total, self._started = sum(sizes.values()), time.monotonic()
         self._last, self._left = {"": self._started - _LINE_EVERY + _PATIENCE}, self._total
@@ -63,7 +66,8 @@ class Observer:
         if 0 < left < self._total and self._is_due(""):
             seconds = (time.monotonic() - self._started) * left / (self._total - left)
             done = self._count - len(self._sizes)
-            self.say(f"{done} of {count_of(self._count, self._name)} done, {show_duration(seconds)} left")
+            ahead = f", {show_duration(seconds)} left" * (done * _TELLING >= self._count)
+            self.say(f"{self._stages}: {done:,} of {count_of(self._count, self._name)} done{ahead}")
 
     def progress(self, title: str, done: int, total: int, seconds: float) -> None:
         if done and self._is_due(title):
@@ -79,7 +83,7 @@ class Observer:
     def ended(self, title: str, receipt: Receipt | None) -> None:
         """An attempt is over. Without a receipt, it failed."""
         self._last.pop(title, None)
-        if receipt:
+        if receipt and (receipt.seconds >= 1 or self._count <= _FEW):
             self.say(f"{title}: {summary(receipt)}")
 
     def _is_due(self, title: str) -> bool:

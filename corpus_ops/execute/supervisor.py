@@ -26,10 +26,12 @@ from corpus_ops.errors import DataError
 from corpus_ops.execute.gauge import LIGHT, Gauge
 from corpus_ops.execute.processes import death, die_with_parent
 from corpus_ops.execute.work import Job, Outcome
+from corpus_ops.notation import show_size
 from corpus_ops.store.receipts import File
 
 _CHILD = "corpus_ops.execute.child"
 _INTERVAL = 0.1
+_MOST_SHOWN = 4000  # bytes
 CHILD_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -144,8 +146,12 @@ class _Child:
     def output(self) -> list[str]:
         """The end of what it has printed since the last call."""
         size = os.fstat(self._log.fileno()).st_size
-        start, self._shown = max(self._shown, size - 4000), size
-        return os.pread(self._log.fileno(), size - start, start).decode(errors="replace").splitlines()
+        first, self._shown = self._shown, size
+        start = max(first, size - _MOST_SHOWN)
+        lines = os.pread(self._log.fileno(), size - start, start).decode(errors="replace").splitlines()
+        if start > first:
+            lines[0] = f"the job printed {show_size(size - first)}; only the end of that is shown."
+        return lines
 
     def close(self) -> None:
         if self.process.returncode is None:

@@ -60,7 +60,7 @@ class _Driver:
         if not (numbers := self.ask(partial(run.needs.stale, phase))):
             return
         tries, noun = run.first_try(len(numbers)), phase.unit
-        run.observer.phase(noun, {number: run.size_of(phase, number) for number in numbers})
+        run.observer.phase(noun, {number: run.size_of(phase, number) for number in numbers}, phase.stages)
         failures: dict[int, CorpusError] = {}
         passed, wrong = list[int](), threading.Event()
 

@@ -149,7 +149,11 @@ class Run:
             graph.refresh(unit)
             return self.needs.is_stale(unit)
 
-        for stage in stages if len(block) > 1 else ():
+        if len(block) < 2:
+            return
+        # With the stages before them, whose files may have been evicted.
+        wanted = {*stages, *(unit.stage for number in block for unit in graph.chain(Unit(stages[0], number)))}
+        for stage in filter(wanted.__contains__, graph.nodes):
             units = (Unit(stage, number) for number in block if graph.has(graph.nodes[stage], number))
             self.builder.build_together(units, is_stale, tries)
 

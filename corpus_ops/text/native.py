@@ -20,7 +20,7 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-COMPILING = "compiling code for this processor, which takes some seconds and is done once."
+COMPILING = "compiling code for this processor. It takes some seconds, and the result is kept."
 # numba's convention: where to put the result, where to put an exception, and the argument.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 

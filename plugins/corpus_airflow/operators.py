@@ -183,7 +183,7 @@ class BuildOperator(CorpusOperator):
 
         def take_through(stages: Sequence[str]) -> None:
             sound = [number for number in numbers if number not in failures]
-            run.observer.phase(phase.name, {number: run.size_of(phase, number) for number in sound})
+            run.observer.phase(phase.unit, {number: run.size_of(phase, number) for number in sound}, stages)
             for number in run.in_blocks(phase, stages, sound, tries.tries):
                 for stage in stages:
                     try:

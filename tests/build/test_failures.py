@@ -197,9 +197,13 @@ def test_a_stopped_run_leaves_no_process_and_its_download_resumes(project, serve
         until(
             lambda: any(p.stat().st_size for p in project.root.glob("_store/scratch/partial/*")), "some bytes"
         )
+        until(lambda: list(project.root.glob("corpus/state/activity/*.json")), "a record that it runs")
         process.send_signal(number)
-        assert b"Traceback" not in process.communicate(timeout=60)[1]
+        assert b"Traceback" not in (said := process.communicate(timeout=60)[1])
         assert process.returncode != 0
+    if number != signal.SIGKILL:
+        assert b"Finished work is kept" in said
+        assert "running" not in cli("status", "corpus", "--root", project.root).stdout
     until(lambda: not unit_processes(project.root), "the child to die")
     assert trained_on(project.run().release) == rows
     assert served.gets()[-1].headers["Range"] not in (None, "bytes=0-")

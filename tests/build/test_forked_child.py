@@ -64,3 +64,13 @@ def test_the_command_forks_its_children_and_a_program_does_not(project):
     program = f"import corpus_ops; print(corpus_ops.run({str(project.file)!r}, root='other').release)"
     release = subprocess.check_output([sys.executable, "-c", program], cwd=project.folder, text=True)
     assert trained_on(release.strip()) == ["False"]
+
+
+@pytest.mark.children
+def test_printing_too_much_is_said_and_no_line_is_cut(project):
+    (project.folder / "rules.py").write_text("def tell(text):\n    print('saw', text)\n    return True\n")
+    write_rows(project.data / "a.jsonl", [f"{number:04}" for number in range(1000)])
+    project.recipe(clean={"steps": [{"python": {"function": "rules:tell"}}]})
+    first, *rest = [line for line in project.cli().stderr.splitlines() if line.startswith("warning")]
+    assert first == "warning: the job printed 9.0 kB; only the end of that is shown."
+    assert rest == [f"warning: saw {number:04}" for number in range(556, 1000)]

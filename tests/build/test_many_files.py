@@ -252,5 +252,20 @@ def test_the_forecast_does_not_promise_to_read_again_what_dedup_may_leave_alone(
     project.recipe(dedup={})
     project.run()
     write_rows(project.data / "a.jsonl", [prose("anew")])
-    assert "to build: decompress up to 3," in project.cli("--dry-run").stdout
+    said = project.cli("--dry-run").stdout
+    assert "to build: decompress up to 3," in said
+    assert "evicted, and may be needed again (chunks 1-2" in said
     assert project.run().built["decompress"] == 1
+
+
+def test_tiny_files_that_a_shuffle_reads_again_are_built_together_and_quietly(project):
+    for number in range(70):
+        write_rows(project.data / f"{number:02}.jsonl", [prose(number)])
+    project.recipe(shuffle={})
+    project.run()
+    write_rows(project.data / "00.jsonl", [prose("anew")])
+    done = project.cli()
+    assert "built: decompress 70, scatter 70," in done.stdout
+    assert done.stderr.count(".jsonl: ") == 2  # the changed file's own jobs
+    for stage in ("decompress", "scatter"):
+        assert len({job["attempt"] for job in receipts(project.root, stage)}) <= 5

@@ -18,7 +18,7 @@ from corpus_ops.stages.preprocess.pairs import add_merge, pairs_of
 from corpus_ops.store.receipts import File
 from corpus_ops.store.releases import Manifest
 
-_TOKENS = 0.56  # bytes of uint16 for a byte of text: 0.45 for English prose, 0.7 for code
+_TOKENS = 0.62  # bytes of uint16 for a byte of text: 0.45 for English prose, 0.8 for code
 
 
 class PreprocessParams(Selecting):
