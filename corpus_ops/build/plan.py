@@ -3,9 +3,10 @@
 import difflib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, with_config
 
 from corpus_ops.build.pipeline import Pipeline
 from corpus_ops.errors import RecipeError
@@ -16,18 +17,23 @@ from corpus_ops.store import Store, records
 from corpus_ops.store.receipts import File
 
 
-class Chunk(Stable):
-    format_1 = "skipped exclusions confirmed drop_list subset"
+@with_config(Stable.model_config)
+@dataclass(slots=True)
+class Chunk:
+    """Not a model, which takes a kilobyte more. A new field must be left out at its default, as `rows` is."""
 
     source: str
     file: SourceFile
     split: str
     skipped: Literal["excluded", "unread"] | None = None
-    exclusions: dict[int, str] = {}  # reason by row; row 0 is the whole file
-    confirmed: dict[int, str] = {}  # by excluded row, the file's digest if the entry gives it
+    exclusions: dict[int, str] = field(default_factory=dict)  # reason by row; row 0 is the whole file
+    # By excluded row, the file's digest if the entry gives it.
+    confirmed: dict[int, str] = field(default_factory=dict)
     drop_list: File | None = None
-    rows: int | None = None  # in a sample: only this many, read straight from the file's start
-    subset: tuple[str, str] | None = Field(None, alias="p3")  # its config and data set, if the kind has them
+    # In a sample: only this many, read straight from the file's start.
+    rows: Annotated[int | None, Field(exclude_if=lambda value: value is None)] = None
+    # Its config and data set, if the kind has them.
+    subset: Annotated[tuple[str, str] | None, Field(alias="p3")] = None
 
     @property
     def name(self) -> str:
