@@ -99,7 +99,7 @@ def backfill(
 def demo(port: Port = 8080, root: Root = None) -> None:
     """Build a small corpus on a local Airflow.
 
-    The corpus is Python's own documentation and sources, as 30 chunks. It stops when they are published.
+    It scores, deduplicates, selects and mixes Python's own documentation and sources, as 30 chunks, and then stops.
     """
     from corpus_airflow.local.demo import run_demo
     from corpus_ops.engine.store import open_store

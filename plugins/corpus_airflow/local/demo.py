@@ -1,4 +1,4 @@
-"""The demo: 30 chunks of Python's own documentation and sources, served on loopback and built on Airflow."""
+"""The demo: Python's own documentation and sources, served on loopback, then scored, selected and mixed on Airflow."""
 
 import json
 import os
@@ -25,17 +25,31 @@ from corpus_ops.engine.store.releases import latest_id
 from corpus_ops.errors import CorpusError
 from corpus_ops.notation import show_size
 
-_CHUNKS = 30
+_CHUNKS = {"docs": 5, "code": 25}
 _SKIPPED_FOLDERS = {"site-packages", "dist-packages", "test", "tests", "pydoc_data"}
 _RECIPE = """\
-description: Python's own documentation and sources in GPT-2 tokens
+description: Python's own documentation and sources, scored, selected and mixed into GPT-2 tokens
 sources:
-  python:
-    url: {url}/{{00..29}}.jsonl.zst
-    chunks: 30
+  docs:
+    url: {docs}
+  code:
+    url: {code}
+annotate:
+  letters:
+    function: demo_scores:letters
+dedup: {{}}
+select:
+  - {{top: 0.8, by: letters, per: source}}
 preprocess:
   tokenizer: openai-community/gpt2
+mix:
+  shares: {{docs: 0.1, code: 0.9}}
 """
+_SCORES = '''\
+def letters(texts):
+    """The share of letters among all but white space. It is low in tables of numbers and in generated code."""
+    return [sum(map(str.isalpha, text)) / len("".join(text.split())) for text in texts]
+'''
 
 
 def run_demo(store: Store, port: int, say: Callable[[str], None]) -> str:
@@ -48,13 +62,14 @@ def run_demo(store: Store, port: int, say: Callable[[str], None]) -> str:
         )
     home.prepare()
     documents, size = _write_chunks(home.path / "demo")
-    say(f"Made {_CHUNKS} chunks of {documents:,} documents ({show_size(size)} of text)")
+    say(f"Made {sum(_CHUNKS.values())} chunks of {documents:,} documents ({show_size(size)} of text)")
+    (home.own_recipes / "demo_scores.py").write_text(_SCORES)
     with ExitStack() as stack:
         url = stack.enter_context(served(home.path / "demo"))
         recipe = home.own_recipes / "demo.yaml"
-        recipe.write_text(_RECIPE.format(url=url))
+        recipe.write_text(_recipe(url))
         # The server ends with this command, and the DAG should outlive it.
-        stack.callback(recipe.write_text, _RECIPE.format(url="../demo"))
+        stack.callback(recipe.write_text, _recipe("../demo"))
         if running:
             client = home.client()
             deadline = time.monotonic() + 120
@@ -70,6 +85,13 @@ def run_demo(store: Store, port: int, say: Callable[[str], None]) -> str:
     return f"{outcome}\n\n{_next_steps(home, page, None if running else port)}"
 
 
+def _recipe(location: str) -> str:
+    urls = {
+        source: f"{location}/{source}/{{00..{count - 1:02}}}.jsonl.zst" for source, count in _CHUNKS.items()
+    }
+    return _RECIPE.format(**urls)
+
+
 def _next_steps(home: Home, page: str, port: int | None) -> str:
     """What to look at next. `port` is given if the demo started Airflow, which has then stopped again."""
     store = home.store
@@ -78,9 +100,16 @@ def _next_steps(home: Home, page: str, port: int | None) -> str:
         "corpus-ops" if shutil.which("corpus-ops") else str(Path(sys.executable).with_name("corpus-ops"))
     )
     root = ["--root", store.root] if store.root != open_store().root else []
+    recipe = str(home.own_recipes / "demo.yaml")
+
+    def command(*words: str) -> str:
+        return shlex.join([program, *words, *root])
+
     lines = [
         f"The report:\n  {store.root}/demo/releases/{latest_id(store, 'demo')}/report.html",
-        f"Where a document came from:\n  {shlex.join([program, 'trace', 'demo', '--document', '3', *root])}",
+        f"Where a document came from:\n  {command('trace', 'demo', '--document', '3')}",
+        f"Read the documents, and drag the cut-off, in a browser:\n  {command('explore', 'demo')}",
+        f"Keep only the best half, without Airflow:\n  {command('run', recipe, '--set', 'select.0.top=0.5')}",
         f"The run in the web UI (user {USER}, password {home.password}):",
     ]
     if port is None:
@@ -94,11 +123,15 @@ def _next_steps(home: Home, page: str, port: int | None) -> str:
     return "\n".join([*lines, f"  {shlex.join(up)}", f"  then open {page}"])
 
 
-def _texts() -> Iterator[tuple[str, str]]:
-    """The name and the text of each help topic, and of each module of the standard library."""
+def _help_topics() -> Iterator[tuple[str, str]]:
+    """The name and the text of each topic of `help()`."""
     from pydoc_data.topics import topics
 
     yield from sorted(topics.items())
+
+
+def _modules() -> Iterator[tuple[str, str]]:
+    """The name and the text of each module of the standard library."""
     library = Path(sysconfig.get_path("stdlib"))
     for path in sorted(library.rglob("*.py")):
         if _SKIPPED_FOLDERS.isdisjoint(path.relative_to(library).parts):
@@ -106,17 +139,20 @@ def _texts() -> Iterator[tuple[str, str]]:
 
 
 def _write_chunks(folder: Path) -> tuple[int, int]:
-    """Write the demo's files, and return the number of documents and their size."""
-    rows = [
-        json.dumps({"text": text, "meta": {"name": name}}) + "\n" for name, text in _texts() if text.strip()
-    ]
-    folder.mkdir(exist_ok=True)
+    """Write a folder of files for each source, and return the number of documents and their size."""
     compressor = zstandard.ZstdCompressor(write_checksum=True)
-    for number in range(_CHUNKS):
-        (folder / f"{number:02}.jsonl.zst").write_bytes(
-            compressor.compress("".join(rows[number::_CHUNKS]).encode())
-        )
-    return len(rows), sum(map(len, rows))
+    documents = size = 0
+    for source, texts in {"docs": _help_topics(), "code": _modules()}.items():
+        rows = [
+            json.dumps({"text": text, "meta": {"name": name}}) + "\n" for name, text in texts if text.strip()
+        ]
+        (folder / source).mkdir(parents=True, exist_ok=True)
+        for number in range(_CHUNKS[source]):
+            chunk = "".join(rows[number :: _CHUNKS[source]])
+            (folder / source / f"{number:02}.jsonl.zst").write_bytes(compressor.compress(chunk.encode()))
+        documents += len(rows)
+        size += sum(map(len, rows))
+    return documents, size
 
 
 class _QuietHandler(SimpleHTTPRequestHandler):
