@@ -20,6 +20,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 import corpus_ops
+from tests.support.chats import conversations, write_chat_tokenizer
 from tests.support.corpus import cli, prose, write_recipe, write_rows
 from tests.support.p3 import write_p3
 from tests.support.tokenizers import write_bpe, write_punkt, write_vocab
@@ -62,7 +63,12 @@ RECIPES = {
         "export": {"format": "parquet", "tokens": True, "origin": True},
     },
     "decontaminated": {"decontaminate": {"against": {"quiz": {"url": "./quiz.jsonl"}}}},
-    "ruled": {"dedup": {}, "exclude": [{"field": "meta.n", "equals": 4, "reason": "opt-out"}], "export": {}},
+    "ruled": {
+        "sources": {"web": _WEB, "books": {**_BOOKS, "lacks_fields": ["meta.n"]}},
+        "dedup": {},
+        "exclude": [{"field": "meta.n", "equals": 4, "reason": "opt-out"}],
+        "export": {},
+    },
     "blended": {"mix": {"shares": {"web": 0.7, "books": 0.3}}, "shuffle": {"holdout": {"validation": 0.2}}},
     "interleaved": {"mix": {"shares": {"web": 1, "books": 1}, "tokens": 5000, "output": "merged"}},
     "reseeded": {"shuffle": {"seed": 7, "holdout": {"validation": 0.2, "test": 0.2}}, "export": {}},
@@ -70,6 +76,26 @@ RECIPES = {
         "sources": {"p3": {"kind": "p3", "url_list": "./p3.txt", "cap": 2}},
         "shuffle": {"seed": 1234},
         "export": {},
+    },
+    "selected": {
+        "annotate": {"n": {"field": "meta.n", "type": "integer"}, "rank": {"quantiles": 2, "of": "bytes"}},
+        "dedup": {"prefer": "n"},
+        "dedup_lines": {"sources": ["web"]},
+        "select": [{"top": 0.8, "by": "bytes", "per": "source"}],
+        "repeat": "rank",
+        "export": {"format": "parquet", "columns": ["n", "rank"]},
+    },
+    "chained": {"sources": {"web": {"release": "ruled"}}, "export": {}},
+    "phased": {
+        "sources": {"web": _WEB, "chat": {"url": "http://corpus.test/chat/0.jsonl", "messages": "messages"}},
+        "preprocess": {"tokenizer": "./chat_tokenizer"},
+        "mix": {
+            "phases": {
+                "stable": {"tokens": 1000, "shares": {"web": 1}},
+                "anneal": {"tokens": 1000, "shares": {"web": 0.5, "chat": 0.5}},
+            }
+        },
+        "pack": {"length": 512},
     },
 }
 
@@ -83,6 +109,8 @@ def write_folder(folder):
     write_rows(folder / "books/0.jsonl.zst", [prose(("book", n), 40) for n in range(5)] + [prose("copy", 30)])
     write_rows(folder / "quiz.jsonl", [prose((1, 2), 30)])
     write_bpe(folder / "tokenizer")
+    write_rows(folder / "chat/0.jsonl", conversations(10))
+    write_chat_tokenizer(folder / "chat_tokenizer")
     write_vocab(folder / "vocab.txt")
     write_punkt(folder / "punkt")
     (folder / "short_docs").write_bytes(pickle.dumps({"web/1.jsonl": {0, 3}}))

@@ -1,4 +1,7 @@
-"""Prints the public surface, a line for each thing that a user's program can name."""
+"""Writes the public surface, a line for each thing that a user's program can name.
+
+python -m tests.compatibility.surface FILE
+"""
 
 import inspect
 import sys
@@ -13,7 +16,9 @@ import corpus_ops
 from corpus_airflow.dashboard.routes import app
 from corpus_ops.cli.app import make_app
 from corpus_ops.cli.preprocess import _parser
+from corpus_ops.features.annotate.kinds import KINDS
 from corpus_ops.recipe.schema import KEPT, Recipe
+from corpus_ops.steps.table import STEPS
 
 
 def commands():
@@ -28,7 +33,8 @@ def commands():
 
 def keys(annotation, path):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
+        for attribute, field in annotation.model_fields.items():
+            name = field.alias or attribute
             yield f"key {path}{name}"  # so that a required key may become optional
             if not field.is_required() and not isinstance(field.default, BaseModel):
                 yield f"key {path}{name} = {field.default!r}"
@@ -38,6 +44,15 @@ def keys(annotation, path):
     else:
         for part in get_args(annotation):
             yield from keys(part, path)
+
+
+def steps_and_annotators():
+    """A recipe names these by their kind, so the schema's annotations do not lead to them."""
+    for name, step in STEPS.items():
+        yield from keys(step, f"clean.steps.{name}.")
+        yield from (f"reason {name}:{rule}" for rule in step.rules)
+    for name, annotator in KINDS.items():
+        yield from keys(annotator, f"annotate.{name}.")
 
 
 def python(name, thing):
@@ -63,5 +78,6 @@ def airflow():
 
 if __name__ == "__main__":
     names = [line for name in corpus_ops.__all__ for line in python(name, getattr(corpus_ops, name))]
-    lines = {*commands(), *keys(Recipe, ""), *(f"value keep {word}" for word in KEPT), *names, *airflow()}
+    recipe = [*keys(Recipe, ""), *steps_and_annotators(), *(f"value keep {word}" for word in KEPT)]
+    lines = {*commands(), *recipe, *names, *airflow()}
     Path(sys.argv[1]).write_text("".join(f"{line}\n" for line in sorted(lines)))

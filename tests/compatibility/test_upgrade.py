@@ -9,16 +9,19 @@ import yaml
 
 import corpus_ops
 from corpus_ops import DataError
-from tests.compatibility.recording import FOLDER, entered, run
-from tests.support.corpus import cli, latest, releases
+from tests.compatibility.recording import FOLDER, HERE, entered, run
+from tests.support.corpus import cli, latest, manifest, releases
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=[1, 2])
+RECORDED = sorted(int(path.name.removeprefix("folder-").partition(".")[0]) for path in HERE.glob("folder-*"))
+
+
+@pytest.fixture(params=RECORDED)
 def fetched(request, tmp_path):
     """Enters a user's old folder, and gives the list of the URLs that are fetched from then on."""
-    with tarfile.open(Path(__file__).with_name(f"folder-{request.param}.tar.gz")) as archive:
+    with tarfile.open(HERE / f"folder-{request.param}.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     with entered(tmp_path / "folder") as urls:
         yield urls
@@ -53,7 +56,8 @@ def test_every_release_survives_gc_and_still_answers(fetched):
         assert ask("status", name)["release"] == str(latest("store", name).resolve())
         for release in releases("store", name):
             assert "have their recorded digests" in cli("verify", release).stdout
-            traced = ask("trace", release, "--split", "train", "--document", 0)
+            split = "stable" if name == "phased" else "train"
+            traced = ask("trace", release, "--split", split, "--document", 0)
             assert 0 in ask("why", release, traced["origin"])["documents"]
     first_row = json.loads(Path("web/0.jsonl").read_text().splitlines()[0])
     assert ask("trace", "plain", "--document", 0)["text"] == first_row["text"]
@@ -65,9 +69,13 @@ def test_an_upgrade_downloads_nothing_and_trains_on_no_held_out_document(fetched
     cli("gc", "--grace", 0, "--root", "store")
     forecast = ask("run", FOLDER / "plain.yaml", "--dry-run")
     assert forecast["download"] == 0
-    assert list(forecast["would_build"]["decompress"]) == ["this version of corpus-ops builds it differently"]
+    is_of_0_1 = manifest(latest("store", "plain"))["versions"]["corpus-ops"] == "0.1.0"
+    if is_of_0_1:
+        assert list(forecast["would_build"]["decompress"]) == [
+            "this version of corpus-ops builds it differently"
+        ]
 
-    if "ruled" in names():
+    if is_of_0_1 and "ruled" in names():
         with pytest.raises(DataError, match=r"set sources\.books\.lacks_fields"):
             run("ruled")
         recipe = yaml.safe_load(Path("ruled.yaml").read_text())
