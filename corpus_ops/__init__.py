@@ -1,4 +1,4 @@
-"""Turn raw text corpora into training data for Megatron-family trainers.
+"""Turn raw text into training data for language models.
 
 The names here are the whole Python interface; every submodule is internal.
 """

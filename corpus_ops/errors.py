@@ -93,4 +93,5 @@ def explain(error: CorpusError | OSError) -> CorpusError:
 
 def needs_extra(extra: str, what: str) -> RecipeError:
     """The error for a feature whose optional libraries are not installed."""
-    return RecipeError(f"{what} needs the {extra} extra. In the checkout: pip install '.[{extra}]'")
+    advice = f"Install corpus-ops again with it; in a checkout: pip install '.[{extra}]'"
+    return RecipeError(f"{what} needs the {extra} extra. {advice}")

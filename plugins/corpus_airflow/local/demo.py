@@ -44,6 +44,8 @@ preprocess:
   tokenizer: openai-community/gpt2
 mix:
   shares: {{docs: 0.1, code: 0.9}}
+resources:
+  tasks: 10  # Three chunks share a task, since a task takes longer to start than to build a chunk this small.
 """
 _SCORES = '''\
 def letters(texts):
