@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from tests.docs.pages import DOCS, PAGES, README, ROOT, nodes
 
 
+@cache
 def anchors(page):
     """As GitHub makes them."""
-    seen = Counter()
+    seen, found = Counter(), set()
     for heading in nodes(page.read_text(), "heading"):
         title = "".join(node.content for node in heading.walk() if node.type in ("text", "code_inline"))
         slug = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
-        yield f"{slug}-{seen[slug]}" if seen[slug] else slug
+        found.add(f"{slug}-{seen[slug]}" if seen[slug] else slug)
         seen[slug] += 1
+    return found
 
 
 def links(page):

@@ -1,13 +1,14 @@
 """The tutorial's commands, as typed, against the output that it shows.
 
-A `sh` block is run, a `yaml` block is saved under the name in its first line, and in a `console` block each
-command must print the lines below it, where `...` stands for anything. Only the folder, the port and the
-releases' ids, which change with any stage's version, are ours.
+A `sh` block is run, a `yaml` or `python` block goes to the file that its first line names, and in a `console`
+block each command must print the lines below it, where `...` stands for anything. Only the folder, the port and
+the releases' ids, which change with any stage's version, are ours.
 """
 
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,14 +37,21 @@ class Terminal:
     def follow(self, page):
         for block in nodes(page, "fence"):
             text = self.here(block.content)
-            if block.info == "yaml":
-                (self.folder / text.splitlines()[0].removeprefix("# ")).write_text(text)
+            if block.info in ("yaml", "python"):
+                self.save(text)
             elif block.info == "sh":
                 self.type(text, "")
             else:
                 assert block.info == "console"
                 for command, shown in commands(text):
                     self.type(command, shown)
+
+    def save(self, text):
+        heading = text.splitlines()[0]
+        with (self.folder / heading.split()[-1]).open(
+            "a" if heading.startswith("# Add to ") else "w"
+        ) as file:
+            file.write(text)
 
     def here(self, text):
         return text.replace("/data/tutorial", str(self.folder)).replace("8080", str(self.port))
@@ -99,11 +107,17 @@ def test_on_the_command_line(terminal):
     terminal.follow(ON_THE_COMMAND_LINE)
 
 
+@pytest.mark.slow
 def test_the_readmes_run(terminal, shared):
     (terminal.folder / "crawl").mkdir()
     write_crawl(terminal.folder / "crawl", shared)
+    shutil.copytree(shared / "redpajama/github", terminal.folder / "code")
+    examples = f"--label hq={shared}/redpajama/stackexchange --label other=crawl --max-examples 300"
+    terminal.type(
+        f"corpus-ops train-classifier {examples} --epochs 50 --buckets 50000 --output quality.bin", "..."
+    )
     terminal.follow(README.read_text().split("A whole recipe")[1].split("\n## ")[0])
-    assert terminal.printed
+    assert terminal.printed[-1][0] == "corpus-ops run english.yaml"
 
 
 @pytest.mark.scheduler
