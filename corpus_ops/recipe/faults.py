@@ -71,15 +71,19 @@ def unknown(key: Key, place: str) -> str:
     return f"{place}: unknown key {'.'.join(key)}.{guess} The keys there: {', '.join(valid)}."
 
 
+def place_of(key: Key, draft: Draft, path: Path) -> str:
+    """A key that is not written has no line, so the nearest key around it gives the place."""
+    while key and key not in draft.places:
+        key = key[:-1]
+    return draft.places[key] if key else str(path)
+
+
 def explain(fault: ErrorDetails, draft: Draft, path: Path) -> str:
     key = tuple(str(part) for part in fault["loc"] if part != "[key]")
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, SettingError):
         key += cause.path
-    written = key  # A key that is missing has no line, so the nearest key around it gives the place.
-    while written and written not in draft.places:
-        written = written[:-1]
-    place = draft.places[written] if written else str(path)
+    place = place_of(key, draft, path)
     if fault["type"] == "extra_forbidden":
         return unknown(key, place)
     if fault["type"] == "missing":

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from corpus_ops.errors import RecipeError
 from corpus_ops.notation import composed
+from corpus_ops.recipe.credentials import keys_with_credentials
 from corpus_ops.recipe.drafts import Draft, decode, parse, parse_change
-from corpus_ops.recipe.faults import bare_numbers, explain
+from corpus_ops.recipe.faults import bare_numbers, explain, place_of
 from corpus_ops.recipe.overlay import overlay
 from corpus_ops.recipe.schema import Recipe
 from corpus_ops.settings import check_name
@@ -93,6 +94,11 @@ def load_recipe(
         # Accepting a move must not switch the shuffle on.
         del draft.values["shuffle"]
         recipe = _validate(draft, path)
+    if key := next(keys_with_credentials(recipe.model_dump(mode="json")), None):
+        raise RecipeError(
+            f"{place_of(key, draft, path)}: {'.'.join(key)} seems to hold a password, a key or a token, which the "
+            "store would keep as it is written. Take it out. A function can read it from an environment variable."
+        )
     return RecipeFile(name, recipe, draft.folders, tuple(bare_numbers(draft)), max_moved=max_moved)
 
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Annotated, NamedTuple, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from corpus_ops.documents.assembly import Assembly
 from corpus_ops.documents.feature import Feature
@@ -34,6 +34,7 @@ from corpus_ops.features.takedown.coverage import TakedownKeys
 from corpus_ops.features.takedown.entries import Exclusion
 from corpus_ops.resources import Resources
 from corpus_ops.settings import Name, SettingError, Settings, Share, Strings, Text
+from corpus_ops.sources.urls import redact_within
 
 
 def _check_schedule(text: str) -> str:
@@ -61,7 +62,7 @@ class Gives(NamedTuple):
 
 
 class Recipe(Settings):
-    description: str | None = None
+    description: Annotated[str, PlainSerializer(redact_within, when_used="json")] | None = None
     schedule: Annotated[str, AfterValidator(_check_schedule)] | None = None
     sources: Annotated[dict[Name, RecipeSource], Field(min_length=1)]
     max_shrink: Share = 0.1

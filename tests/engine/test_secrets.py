@@ -7,7 +7,7 @@ import pytest
 
 from corpus_ops.engine.execute.observer import Observer
 from corpus_ops.engine.store import open_store
-from corpus_ops.errors import DataError
+from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.recipe.loading import load_recipe
 from corpus_ops.runs.local import drive
 from corpus_ops.runs.request import Request
@@ -72,6 +72,48 @@ def test_gc_removes_the_secrets_of_an_abandoned_run_whose_tasks_then_say_so(sign
         drive(Run(store, ticket, QUIET))
 
 
-def test_a_release_holds_no_password_from_the_middle_of_a_text(signed):
+def test_a_description_is_stored_without_its_password(signed):
     signed.run(set=["description=From postgres://me:hunter2@db.test/pages last week."])
-    assert [path.parent.name for path in holders(signed)] == ["plans"]
+    assert holders(signed) == []
+
+
+def with_args(args):
+    return {"clean": {"steps": [{"python": {"function": "rules:keep", "args": args}}]}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "setting"),
+    [
+        (with_args({"db": "postgres://me:hunter2@db.test/a"}), "clean.steps.0.python.args.db"),
+        (with_args({"db": [{"at": "see redis://:hunter2/#@db.test"}]}), "args.db.0.at"),
+        (with_args({"repo": "https://hunter2@git.test/a"}), "args.repo"),
+        (with_args({"hosts": {"ftp://me:hunter2@a.test": 1}}), "args.hosts"),
+        (with_args({"db": "host=db.test password=hunter2"}), "args.db"),
+        (with_args({"api_key": "hunter2"}), "args.api_key"),
+        (with_args({"login": "ghp_hunter2" + "aB3" * 10}), "args.login"),
+        (
+            {"annotate": {"a": {"function": "rules:rate", "args": {"u": "https://a.test/?sig=hunter2"}}}},
+            "a.args.u",
+        ),
+        ({"exclude": [{"file": "a.jsonl", "reason": "https://a.test/7?token=hunter2"}]}, "exclude.0.reason"),
+        ({"resources": {"slurm": {"options": ["--comment=s3://me:hunter2@bucket"]}}}, "options.0"),
+    ],
+)
+def test_a_credential_that_would_be_stored_is_refused_and_not_shown(project, keys, setting):
+    project.recipe(**keys)
+    with pytest.raises(RecipeError, match=rf"corpus\.yaml.*{setting} .*environment") as raised:
+        project.run()
+    assert "hunter2" not in str(raised.value)
+    assert holders(project) == []
+
+
+def test_values_that_only_resemble_a_credential_are_taken(project):
+    args = {
+        "urls": ["https://a.test:8080/@ann?page=2&max_tokens=9", "postgres://me@db.test/a", "http://%@%"],
+        "to_fill_in": ["postgres://me:${PASSWORD}@db.test", "https://a.test/?token={token}"],
+        "patterns": [r"://(?:[^/@]*@)?", r"https://\w+:\w+@", r"password=\S+"],
+        "token": "<mask>",
+        "key": "id",
+        "words": ["password", "secret"],
+    }
+    assert load_recipe(project.recipe(**with_args(args))).recipe.clean.steps[0].args == args
