@@ -1,6 +1,8 @@
 """`sql` and `show`, from the command line and from Python."""
 
 import json
+import os
+import shutil
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +12,7 @@ from rich.cells import cell_len
 
 import corpus_ops
 from corpus_ops import CorpusError, RecipeError
+from corpus_ops.engine.store import records
 from tests.support.corpus import cli, digests, latest, manifest, prose, write_rows
 from tests.support.project import Project
 
@@ -103,6 +106,21 @@ def test_a_query_touches_no_file_and_a_wrong_one_is_explained(built, tmp_path, q
     with pytest.raises(RecipeError, match=message):
         built.release.sql(query.format(other=other, table=Path(built.path, "provenance/documents.parquet")))
     assert (other.read_text(), digests(built.path)) == ("mine", before)
+
+
+@pytest.mark.timeout(60)
+def test_show_stops_at_its_time_while_it_reads_the_texts(built, tmp_path):
+    release = Path(shutil.copytree(built.path, tmp_path / "release"))
+    stated = manifest(release)
+    for name in stated["splits"]["train"]["text"]:
+        stated["files"][name]["size"] = 0
+        (release / name).unlink()
+        os.mkfifo(release / name)  # Opening it waits for ever, as on a network disk that hangs.
+    (release / "manifest.json").unlink()
+    del stated["check"]
+    (release / "manifest.json").write_text(json.dumps({**stated, "check": records.digest(stated)[:16]}))
+    with pytest.raises(CorpusError, match=r"stopped after 2(\.0)? s"):
+        corpus_ops.open_release(release).show(timeout=2)
 
 
 def test_a_query_stops_at_its_time_and_its_memory(built):

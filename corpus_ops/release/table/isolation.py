@@ -18,13 +18,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
-from corpus_ops import machine
+from corpus_ops import errors, machine
 from corpus_ops.errors import CorpusError, OutOfMemoryError, RecipeError
 from corpus_ops.notation import show_duration, show_size
 
 if TYPE_CHECKING:
     from corpus_ops.documents.queries.connection import Connection
 
+MOST_DOCUMENTS = 100_000  # `show` holds all their texts in memory.
 _SECONDS_BETWEEN_LOOKS = 0.02
 
 
@@ -37,6 +38,7 @@ class Query(NamedTuple):
     table: str  # the path of the Parquet file
     text: str
     most_rows: int | None = None
+    release: str | None = None  # With its location, the answer is the `documents` of the rows.
 
 
 def run_isolated(query: Query, limits: Limits) -> dict[str, Any]:
@@ -54,17 +56,15 @@ def run_isolated(query: Query, limits: Limits) -> dict[str, Any]:
             child.wait()
         if child.returncode == -signal.SIGALRM:
             raise CorpusError(
-                f"the query was stopped after {show_duration(limits.seconds)}. Simplify it, or raise --timeout."
+                f"the query was stopped after {show_duration(limits.seconds)}. Ask for less, or raise --timeout."
             )
         if not fits or child.returncode == -signal.SIGKILL:
             raise _too_large(limits)
         if child.returncode:
             raise CorpusError(f"the query's process failed with code {child.returncode}. Simplify the query.")
         result: dict[str, Any] = json.loads(answer.read_bytes())
-    if result.get("is_too_large"):
-        raise _too_large(limits)
     if "error" in result:
-        raise (RecipeError if result["is_in_query"] else CorpusError)(result["error"])
+        raise getattr(errors, result["class"], CorpusError)(result["error"])
     return result
 
 
@@ -102,15 +102,29 @@ def _answer(query: Query, limits: Limits, scratch: Path) -> dict[str, Any]:
             # The clock starts here, so that a slow start is not counted. The signal ends the process.
             signal.setitimer(signal.ITIMER_REAL, limits.seconds)
             try:
-                return _run(connection, query)
+                result = _run(connection, query)
             except duckdb.OutOfMemoryException:
                 raise
             except duckdb.Error as error:
-                return {"error": _explained(error, connection, query.text), "is_in_query": True}
-    except (OutOfMemoryError, MemoryError):
-        return {"is_too_large": True}
+                raise RecipeError(_explained(error, connection, query.text)) from None
+            columns = connection.table("documents").columns
+    except RecipeError:
+        raise
+    except OutOfMemoryError:
+        raise _too_large(limits) from None
     except (CorpusError, duckdb.Error) as error:
-        return {"error": f"{table} cannot be read: {error}", "is_in_query": False}
+        raise CorpusError(f"{table} cannot be read: {error}") from None
+    if query.release is None:
+        return result
+
+    from corpus_ops.release.table.shown import documents_of
+
+    if result["columns"] != columns:
+        raise RecipeError("--where takes one condition, such as: source = 'web' and bytes > 1000")
+    if len(result["rows"]) > MOST_DOCUMENTS:
+        raise RecipeError(f"over {MOST_DOCUMENTS:,} documents match. Give --random N or --limit N.")
+    rows = [dict(zip(columns, row, strict=True)) for row in result["rows"]]
+    return {"documents": documents_of(query.release, rows, limits.memory)}
 
 
 def _run(connection: "Connection", query: Query) -> dict[str, Any]:
@@ -119,10 +133,7 @@ def _run(connection: "Connection", query: Query) -> dict[str, Any]:
     statements = connection.extract_statements(query.text)
     # DuckDB may also write to a file that it may read, so no other kind of statement must run.
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        return {
-            "error": "give one SELECT statement, such as: select count(*) from documents",
-            "is_in_query": True,
-        }
+        raise RecipeError("give one SELECT statement, such as: select count(*) from documents")
     result = connection.execute(statements[0])
     names = [name for name, *_ in result.description]
     rows = result.fetchall() if query.most_rows is None else result.fetchmany(query.most_rows)
@@ -167,7 +178,12 @@ def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches this process too, and needs no traceback.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     query, limits, scratch = json.load(sys.stdin)
-    answer = _answer(Query(*query), Limits(*limits), Path(scratch))
+    try:
+        answer = _answer(Query(*query), Limits(*limits), Path(scratch))
+    except (CorpusError, OSError, MemoryError) as caught:
+        error = _too_large(Limits(*limits)) if isinstance(caught, MemoryError) else errors.explain(caught)
+        answer = {"error": str(error), "class": type(error).__name__}
+    signal.setitimer(signal.ITIMER_REAL, 0)
     sys.stdout.write(json.dumps(answer))
 
 
