@@ -19,10 +19,12 @@ from pydantic import ValidationError
 
 from corpus_ops.documents.feature import Zone
 from corpus_ops.documents.queries import quoted
+from corpus_ops.documents.queries.expressions import check_expression
 from corpus_ops.documents.splits import held_out_splits
 from corpus_ops.documents.table import WRITTEN
 from corpus_ops.documents.table.phases import OF_A_SPLIT, phase_column, phases_in
 from corpus_ops.errors import RecipeError
+from corpus_ops.explorer.comparisons import Comparison, comparisons_of
 from corpus_ops.explorer.explored import Explored, among
 from corpus_ops.features.select import CUTOFF, ENTRY, sources_of
 from corpus_ops.features.select.rules import SelectRule
@@ -32,7 +34,6 @@ NEW = "new"
 
 _NOT_MEASURES = ("row", "document", ENTRY, CUTOFF)
 _KNOWN_AFTER_SELECT = ("times", "repeats")
-_COMPARISON = re.compile(r'\s*("?)([\w.-]+)\1\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*')
 
 
 class Advice(NamedTuple):
@@ -149,30 +150,61 @@ def _takes_integers(annotation: object) -> bool:
 
 
 def _of_select(explored: Explored, column: str) -> Iterator[Cutoff]:
+    pipeline = explored.recipe.pipeline
+    is_whole = explored.kind(column) == "integer"
     for number, rule in enumerate(explored.recipe.select):
-        comparison = _COMPARISON.fullmatch(rule.where or "")
-        if comparison and comparison[2].lower() == column.lower():
-            test, present = comparison[3], (float(comparison[4]),)
-        elif rule.top and rule.by == column:
+        key = f"select.{number}"
+        sources = sources_of(rule, pipeline, pipeline.unshuffled, key)
+        reaches = f"({_passes_select(explored)} or {ENTRY} >= {number}) and {among('source', sources)}"
+        if rule.top and rule.by == column:
             limits = [cutoff["limit"] for cutoff in explored.manifest["select"][number]["cutoffs"]]
-            test, present = ">=", tuple(dict.fromkeys(limit for limit in limits if limit is not None))
-        else:
-            continue
-        reaches = f"({_passes_select(explored)} or {ENTRY} >= {number})"
-        pipeline = explored.recipe.pipeline
-        sources = sources_of(rule, pipeline, pipeline.unshuffled, f"select.{number}")
-        reaches += f" and {among('source', sources)}"
-        advise = partial(_change_entry, rule, number, column)
-        is_whole = explored.kind(column) == "integer"
-        yield Cutoff(f"select.{number}", column, test, present, reaches, advise, is_whole, rule.keeps_missing)
+            present = tuple(dict.fromkeys(limit for limit in limits if limit is not None))
+            advise = partial(_change_top, rule, number, column)
+            yield Cutoff(key, column, ">=", present, reaches, advise, is_whole, rule.keeps_missing)
+        for count, comparison in enumerate(comparisons_of(rule.where or "", column), 1):
+            if decides := _decided_by(comparison, rule, explored):
+                yield Cutoff(
+                    key if count == 1 else f"{key} ({count})",
+                    column,
+                    comparison.test,
+                    (comparison.limit,),
+                    # CASE keeps the condition away from the documents that it did not judge, on which it might fail.
+                    f"case when {reaches} then {decides} end",
+                    partial(_change_where, comparison, number, column),
+                    is_whole,
+                    rule.keeps_missing,
+                )
 
 
-def _change_entry(rule: SelectRule, number: int, column: str, chosen: Chosen) -> Advice:
+def _decided_by(comparison: Comparison, rule: SelectRule, explored: Explored) -> str | None:
+    """SQL for the documents that stay if they meet the comparison, and go if they do not.
+
+    None if the rest of the condition reads a column that the table lacks for dropped documents.
+    """
+    columns = explored.recipe.pipeline.unshuffled.columns
+    withheld = {"split", *(name for name, column in columns.items() if column.may_quote)}
+    stays = []
+    for truth in ("true", "false"):
+        condition = check_expression(comparison.replaced_by(truth), explored.kinds, "select")
+        if not withheld.isdisjoint(condition.columns):
+            return None
+        stays.append(f"coalesce({condition.sql}, {rule.keeps_missing})")
+    return " and not ".join(stays)
+
+
+def _change_where(comparison: Comparison, number: int, column: str, chosen: Chosen) -> Advice:
     place = f"In entry {number} of select, counted from 0:"
-    where = _where(column, chosen)
-    if rule.where:
-        return Advice(place, f"where: {where}", _flag(f"select.{number}.where", where))
-    if rule.of == "documents" and chosen.share:
+    if comparison.before or comparison.after:
+        place = f"The shares leave out the documents that the rest of the condition decides alone. {place}"
+    where = _as_yaml(comparison.replaced_by(_compared(column, chosen)))
+    return Advice(place, f"where: {where}", _flag(f"select.{number}.where", where))
+
+
+def _change_top(rule: SelectRule, number: int, column: str, chosen: Chosen) -> Advice:
+    if not chosen.share:
+        return Advice("This cut-off keeps no document, and top must be above 0. Choose a lower one.")
+    place = f"In entry {number} of select, counted from 0:"
+    if rule.of == "documents":
         if rule.per:
             place = (
                 f"Each {' and '.join(rule.per)} keeps this share at a cut-off of its own, so the documents and "
@@ -187,7 +219,7 @@ def _change_entry(rule: SelectRule, number: int, column: str, chosen: Chosen) ->
         f"This is one fixed cut-off for all documents, and no longer the {rule.describe()}. "
         f"In place of entry {number} of select, counted from 0:"
     )
-    return Advice(place, f"- {{where: {where}{rest}}}")
+    return Advice(place, f"- {{where: {_where(column, chosen)}{rest}}}")
 
 
 def _new(explored: Explored, column: str) -> Cutoff:
@@ -245,9 +277,16 @@ def _passes_select(explored: Explored) -> str:
 
 
 def _where(column: str, chosen: Chosen) -> str:
-    """The condition as a string in YAML."""
+    return _as_yaml(_compared(column, chosen))
+
+
+def _compared(column: str, chosen: Chosen) -> str:
     name = column if _is_plain_name(column) else quoted(column)
-    return json.dumps(f"{name} {chosen.test} {_number(chosen.value)}", ensure_ascii=False)
+    return f"{name} {chosen.test} {_number(chosen.value)}"
+
+
+def _as_yaml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _is_plain_name(column: str) -> bool:

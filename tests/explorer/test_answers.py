@@ -187,6 +187,35 @@ def test_the_line_for_a_top_stays_a_top_and_keeps_no_document_more(project, per)
     assert manifest(latest(project.root, "corpus"))["documents"]["written"] == 20
 
 
+def test_a_top_that_would_keep_nothing_gets_no_line(project):
+    write_rows(project.data / "a.jsonl", [{"text": prose(n), "score": n} for n in range(4)])
+    project.recipe(annotate=SCORE, select=[{"top": 0.5, "by": "score"}])
+    advice = explorer(project.run().release)("outcome", column="score", test=">=", value=9)["advice"]
+    assert (advice["line"], advice["flag"]) == (None, None)
+    assert "keeps no document" in advice["place"]
+
+
+def test_each_comparison_in_a_compound_where_is_a_cutoff(project):
+    rows = [{"text": prose(n), "score": n % 10, "stars": n // 10, "site": "a"} for n in range(40)]
+    write_rows(project.data / "a.jsonl", rows)
+    where = "(score between 2 and 7 OR stars>=3) and source <> 'or score > 5 or'"
+    annotate = {**SCORE, "stars": {"field": "stars", "type": "integer"}, "site": {"field": "site"}}
+    # The table has no `site` for a dropped document, so what the second entry would keep cannot be counted.
+    project.recipe(annotate=annotate, select=[{"where": where}, {"where": "score >= 0 and site = 'a'"}])
+    ask = explorer(project.run().release)
+    assert ask("histogram", column="score")["keys"] == ["select.0", "select.0 (2)", "new"]
+    for column, rule, test, present, value, kept, total in [
+        ("score", "select.0", ">=", 2, 4, 12, 24),
+        ("score", "select.0 (2)", "<=", 7, 8, 21, 24),
+        ("stars", "select.0", ">=", 3, 2, 8, 16),
+    ]:
+        assert ask("histogram", column=column, rule=rule)["present"] == [present]
+        found = ask("outcome", column=column, rule=rule, test=test, value=value)
+        assert (found["documents"]["kept"], found["documents"]["total"]) == (kept, total)
+    project.cli(*shlex.split(found["advice"]["flag"]))
+    assert manifest(latest(project.root, "corpus"))["documents"]["written"] == 24 + 8
+
+
 def test_a_top_does_not_count_a_source_that_the_mix_leaves_out(project):
     write_scored(project.data, 1, 20, seed=9)
     write_scored(project.folder / "unused", 1, 10, seed=10)
