@@ -115,21 +115,35 @@ def row_sizes(column: pa.Array) -> NDArray[np.int64]:
     return sizes
 
 
-def to_json(batch: pa.RecordBatch) -> list[bytes]:
+def text_in(value: bytes) -> str | None:
+    """Some writers of Parquet store text as binary. A value that is not UTF-8 is no text, and gives None."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def has_binary(kind: pa.DataType) -> bool:
+    if types.is_binary(kind) or types.is_large_binary(kind):
+        return True
+    return any(has_binary(kind.field(place).type) for place in range(kind.num_fields))
+
+
+def to_json(batch: pa.RecordBatch, *, binary_as_text: bool = False) -> list[bytes]:
     """Each row as a compact object: binary as base64, times as ISO 8601, decimals as strings, NaN as NaN."""
     if not batch.num_columns:
         return [b"{}"] * int(batch.num_rows)
-    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_spell).encode
+
+    def spell(value: object) -> str | None:
+        """The JSON string for a value of a type that JSON lacks."""
+        if isinstance(value, bytes):
+            return text_in(value) if binary_as_text else base64.b64encode(value).decode()
+        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=spell).encode
     names = batch.schema.names
     rows = zip(*map(to_python, batch.columns), strict=True)
     return [encode(dict(zip(names, row, strict=True))).encode() for row in rows]
-
-
-def _spell(value: object) -> str:
-    """The JSON string for a value of a type that JSON lacks."""
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
 def _has_times(kind: pa.DataType) -> bool:
@@ -137,7 +151,11 @@ def _has_times(kind: pa.DataType) -> bool:
 
 
 def to_python(column: pa.Array) -> list[Any]:
-    """Like to_pylist, but Arrow spells the times: Python's types hold neither nanoseconds nor every year."""
+    """Like to_pylist, but a float32 is the decimal that it shows, and Arrow spells the times.
+
+    Python's own types hold neither nanoseconds nor every year.
+    """
+    column = widened(column)
     if types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type

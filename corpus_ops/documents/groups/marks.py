@@ -29,6 +29,7 @@ def with_marks(pipeline: Assembly, docs: Docs) -> Docs:
         unjudged = replace(docs.unedited(), masks=())
         node = Node(
             stage=STAGE,
+            version=2,
             over=docs.text.over,
             inputs=unjudged.inputs(left_out.by.columns, text=left_out.by.is_field),
             params=lambda graph, number: MarkParams(

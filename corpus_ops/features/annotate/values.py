@@ -44,10 +44,8 @@ def as_key(value: object) -> str | None:
 
 def fields_of(batch: "Documents", path: str | None = None) -> Iterator[dict[str, Any]]:
     """Each document's fields, as a step sees them. With `path`, the fields that it cannot lie in may be left out."""
-    import pyarrow as pa
-
     from corpus_ops.documents import shards
-    from corpus_ops.formats.columns import to_json, widened
+    from corpus_ops.formats.columns import to_json
 
     table = shards.fields_as_table(batch)
     extras: Sequence[bytes]
@@ -56,8 +54,6 @@ def fields_of(batch: "Documents", path: str | None = None) -> Iterator[dict[str,
     else:
         if path is not None:
             table = table.select(roots(table.schema.names, path))
-        if table.num_columns:
-            table = pa.record_batch([widened(column) for column in table.columns], table.schema.names)
         extras = to_json(table)
     for extra in extras:
         yield Document("", extra).fields

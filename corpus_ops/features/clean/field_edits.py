@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.shards import Documents
-from corpus_ops.formats.columns import is_list
+from corpus_ops.formats.columns import is_list, text_in
 from corpus_ops.steps.document import FieldEdit
 from corpus_ops.steps.json_strings import edited_json
 
@@ -43,11 +43,8 @@ def edited_values(column: pa.Array, name: str, edits: Sequence[Sequence[FieldEdi
 
 
 def _edited_bytes(value: bytes, name: str, edit: FieldEdit) -> bytes:
-    """Some writers of Parquet store text as binary. What is not UTF-8 is no text, and stays."""
-    try:
-        return edit(name, value.decode()).encode()
-    except UnicodeDecodeError:
-        return value
+    text = text_in(value)
+    return value if text is None else edit(name, text).encode()
 
 
 def _edited_column(column: pa.Array, name: str, edit: FieldEdit) -> pa.Array:

@@ -101,7 +101,7 @@ class Decompress(FirstFeature):
 
         node = Node(
             stage="decompress",
-            version=2,
+            version=3,
             over=CHUNKS,
             inputs={"data": data},
             params=params,

@@ -86,7 +86,7 @@ class Shuffle(Feature):
             inputs[CUTS] = docs.edits.own
         scatter = Node(
             stage="scatter",
-            version=2,
+            version=3,
             over=CHUNKS,
             inputs=inputs,
             params=lambda graph, number: self._scatter_params(pipeline, docs, columns, graph, number),

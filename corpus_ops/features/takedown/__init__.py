@@ -80,7 +80,7 @@ class Takedown(Feature):
         tests = sorted({(rule.field, rule.test) for rule in self.rules})
         index = Node(
             stage="index",
-            version=4,
+            version=5,
             over=CHUNKS,
             inputs={TEXT: Same(docs.as_read, TEXT)},
             params=lambda *_: RuleIndexParams.model_validate({"tests": tests}),

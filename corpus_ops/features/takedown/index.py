@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.reader import map_documents
@@ -18,7 +16,7 @@ from corpus_ops.features.takedown import RuleIndexParams
 from corpus_ops.features.takedown.digests import digest, digests_of_field
 from corpus_ops.features.takedown.entries import Exclusion
 from corpus_ops.features.takedown.fields import field_names, find_values
-from corpus_ops.formats.columns import retyped, to_json
+from corpus_ops.formats.columns import has_binary, to_json
 from corpus_ops.steps.document import Document
 
 TEXT_DIGEST = np.dtype([("row", "<u8"), ("text", "<u8", 2)])
@@ -90,21 +88,12 @@ def _index_batch(params: RuleIndexParams, batch: shards.Documents) -> _Indexed:
 
 
 def _fields_by_row(batch: shards.Documents) -> Iterator[tuple[int, bytes]]:
-    """Some writers of Parquet store text as binary, which is base64 in JSON. Such rows come again, as text."""
+    """A binary value is base64 in JSON. It may be text, so a row with binary fields comes again, with those as text."""
     rows = batch["row"].to_pylist()
     yield from zip(rows, shards.fields_as_json(batch).to_pylist(), strict=True)
     table = shards.fields_as_table(batch)
     if table is None:
         return
-    decoded = {}
-    for name, column in zip(table.schema.names, table.columns, strict=True):
-        kind = retyped(column.type, _text_for_binary)
-        if kind != column.type:
-            with suppress(pa.ArrowInvalid):  # It is not UTF-8, so it is no text.
-                decoded[name] = column.cast(kind)
-    if decoded:
-        yield from zip(rows, to_json(pa.record_batch(decoded)), strict=True)
-
-
-def _text_for_binary(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if kind in (pa.binary(), pa.large_binary()) else kind
+    binary = [field.name for field in table.schema if has_binary(field.type)]
+    if binary:
+        yield from zip(rows, to_json(table.select(binary), binary_as_text=True), strict=True)

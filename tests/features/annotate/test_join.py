@@ -9,7 +9,7 @@ import pytest
 
 from corpus_ops.errors import DataError, RecipeError
 from tests.support.classifiers import column_of
-from tests.support.corpus import manifest, prose, write_rows
+from tests.support.corpus import exported, manifest, prose, write_rows
 
 
 @pytest.fixture(autouse=True)
@@ -172,6 +172,40 @@ def test_a_float32_is_the_decimal_that_it_shows(project, annotated):
     }
     release = annotated(annotate).release
     assert [column_of(release, name)[-1] for name in annotate] == [0.7] * 3
+
+
+@pytest.mark.children
+def test_a_float32_meets_a_limit_of_the_decimal_that_it_shows(project):
+    scores = pa.array(
+        [0.6, 0.7, 0.8, 0.9], pa.float32()
+    )  # In binary, 0.7 is a little less and 0.8 a little more.
+    pq.write_table(
+        pa.table({"text": list("abcd"), "s": scores, "t": scores}), file := project.data / "a.parquet"
+    )
+    (project.folder / "narrow.py").write_text(
+        "import numpy\n"
+        "def keep(text, fields): return 0.7 <= fields['s'] <= 0.8\n"
+        "def rate(texts, fields): return numpy.array([each['s'] for each in fields], numpy.float32)\n"
+    )
+    annotate = {
+        "own": {"field": "s", "type": "number"},
+        "joined": {"join": file, "key": "s", "column": "s"},
+        "rated": {"function": "narrow:rate"},
+    }
+    project.recipe(
+        sources={"web": {"url": file, "template": "{text} {t}"}},
+        clean={
+            "steps": [
+                {"field": {"path": "s", "min": 0.7, "max": 0.8}},
+                {"python": {"function": "narrow:keep"}},
+            ]
+        },
+        annotate=annotate,
+        select=[{"where": f"{name} >= 0.7 and {name} <= 0.8"} for name in annotate],
+        export={},
+    )
+    rows = exported(project.run().release)
+    assert [(row["text"], row["s"]) for row in rows] == [("b 0.7", 0.7), ("c 0.8", 0.8)]
 
 
 @pytest.mark.scale

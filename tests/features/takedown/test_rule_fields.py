@@ -81,6 +81,13 @@ def test_the_field_is_found_in_a_column_of_any_type(project, columns):
     assert trained_on(project.run().release) == ["Good."]
 
 
+def test_a_binary_value_that_is_no_text_hides_no_other_row(project):
+    urls = [BAD.encode(), b"\xff", GOOD.encode()]
+    pq.write_table(pa.table({"text": ["Bad.", "Odd.", "Good."], "url": urls}), project.data / "a.parquet")
+    project.recipe(exclude=[rule("url")])
+    assert trained_on(project.run().release) == ["Odd.", "Good."]
+
+
 def test_another_field_of_the_same_name_is_not_taken_for_it(project):
     rows = [
         {"text": "Its own URL decides.", "url": GOOD, "meta": {"url": BAD}},

@@ -25,6 +25,7 @@ _ANNOTATED: dict[str, Type] = {"float": "number", "str": "text", "int": "integer
 
 class Function(Scoring):
     key = "function"
+    version = 2
     unhashed = ("declared",)
 
     function: FunctionName
@@ -99,7 +100,11 @@ class Function(Scoring):
 
 
 def _plain(value: Any) -> object:
-    """An array or a scalar of numpy, pandas or torch as Python's own values."""
+    """An array or a scalar of numpy, pandas or torch as Python's own values. A float32 is the decimal that it shows."""
+    if str(getattr(value, "dtype", "")).lower().endswith("float32"):
+        import numpy as np
+
+        value = np.array(value.tolist(), np.float32).astype(str).astype(np.float64)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
