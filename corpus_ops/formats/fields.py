@@ -24,6 +24,20 @@ def lookup(fields: Any, path: str, default: Any = None) -> Any:
     return default
 
 
+def assign(fields: Any, path: str, value: Any) -> bool:
+    """Replace the value that `lookup` finds, and return whether there is one."""
+    for name, rest in _splits(path):
+        child = _child(fields, name)
+        if child is MISSING:
+            continue
+        if rest is None:
+            fields[name if isinstance(fields, dict) else int(name)] = value
+            return True
+        if assign(child, rest, value):
+            return True
+    return False
+
+
 def route(fields: Any, path: str) -> tuple[str, ...]:
     """The keys that lead to `path`. There are none if it is missing, or passes through anything but objects."""
     if not isinstance(fields, dict):

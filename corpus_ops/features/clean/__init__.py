@@ -141,7 +141,7 @@ class Clean(Feature):
 
         node = Node(
             stage="clean",
-            version=2,
+            version=3,
             over=docs.text.over,
             inputs={**docs.inputs([*edited, *inherited]), "drop_list": _DropList(), **files},
             params=params,

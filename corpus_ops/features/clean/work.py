@@ -22,9 +22,11 @@ from corpus_ops.features.clean.field_edits import edited_values, with_edited_fie
 from corpus_ops.features.clean.history import History
 from corpus_ops.features.clean.languages import KEPT
 from corpus_ops.features.clean.spent import json_without, table_without
+from corpus_ops.features.clean.split_parts import with_joined_parts
 from corpus_ops.features.clean.started import check_in_place, start_steps
 from corpus_ops.features.clean.stepping import REMARK
 from corpus_ops.features.clean.traces import Traces
+from corpus_ops.steps.json_strings import edited_json, is_json
 from corpus_ops.steps.runner import Result, Trace, run_steps
 from corpus_ops.text.normalize import fix_text, is_short, nfc
 
@@ -173,8 +175,11 @@ class _Cleaner:
 
     def _normalize_turn(self, name: str, value: str) -> str:
         """The turns are what is tokenized, so they are normalized like the text."""
-        assert self._params.turns
-        return self._normalize(value) if name in self._params.turns.text_keys else value
+        turns = self._params.turns
+        assert turns
+        if turns.messages and name in (turns.messages, turns.messages.rpartition(".")[2]) and is_json(value):
+            return edited_json(value, self._normalize_turn, name)
+        return self._normalize(value) if name in turns.text_keys else value
 
     def _run_steps(
         self, row: int, text: str, fields: bytes, trace: Trace | None, counts: Counter[str]
@@ -212,7 +217,10 @@ class _Cleaner:
         batch = shards.replaced(batch.select(["row", "text", "fields"]), "text", texts)
         if self._added or self._spent:
             batch = shards.documents(batch["row"], batch["text"], self._new_fields(batch, results))
-        return with_edited_fields(batch, [result.field_edits for result in results])
+        edits, turns = [result.field_edits for result in results], self._params.turns
+        if turns and turns.messages:
+            batch = with_joined_parts(batch, turns.messages, edits)
+        return with_edited_fields(batch, edits)
 
     def _new_fields(self, batch: Documents, results: list[Result]) -> list[bytes] | pa.RecordBatch:
         table = shards.fields_as_table(batch)
