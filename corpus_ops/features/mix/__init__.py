@@ -61,9 +61,18 @@ class Mix(Feature):
     output: Literal["blend", "merged"] = "blend"
     phases: Annotated[dict[Name, TrainingPhase], Field(max_length=100)] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _merge_phases_by_default(cls, section: Any) -> Any:
+        if isinstance(section, dict) and section.get("phases"):
+            return {"output": "merged", **section}
+        return section
+
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:
         if self.phases:
+            if self.output == "blend":
+                raise SettingError("output", "a phase is always merged. Remove it, or mix.phases")
             for key in ("shares", "tokens", "temperature"):
                 if getattr(self, key):
                     raise SettingError(
@@ -80,7 +89,7 @@ class Mix(Feature):
 
     @property
     def is_merged(self) -> bool:
-        return self.output == "merged" or bool(self.phases)
+        return self.output == "merged"
 
     @property
     def stated_shares(self) -> dict[str, float]:

@@ -225,7 +225,7 @@ def _groups(manifest: Manifest) -> dict[str, str]:
     """Each pair's value of `mix.by`, by prefix. It is empty for a merged mix, which has one pair for all values."""
     mix = manifest["recipe"].get("mix")
     groups: dict[str, str] = {}
-    if mix and mix["by"] and mix["output"] == "blend" and not phases_of(manifest):
+    if mix and mix["by"] and mix["output"] == "blend":
         for value, member in manifest["mix"].items():
             for prefixes in member["prefixes"].values():
                 groups.update(dict.fromkeys(prefixes, value))

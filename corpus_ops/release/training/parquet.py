@@ -26,7 +26,7 @@ def parquet_arguments(release: Release, split: str) -> dict[str, str]:
     export = recipe["export"]
     if not export or not export["tokens"] or recipe["mix"]:
         advice = "# For TRL, add `pack: {length: N}` to the recipe."
-        if recipe["mix"] and recipe["mix"]["output"] == "blend" and not recipe["mix"].get("phases"):
+        if recipe["mix"] and recipe["mix"]["output"] == "blend":
             advice += " The mix then needs `output: merged`."
         return {"TRL": advice}
     files = {role: f"{release.location}/{name}/**" for role, name in folders.items()}

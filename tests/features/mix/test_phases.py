@@ -123,6 +123,7 @@ def test_a_sample_scales_every_phase_down(project, sources):
     ("mix", "message"),
     [
         ({**phases(), "tokens": 5}, "each phase has its own tokens"),
+        ({**phases(), "output": "blend"}, "mix.output: a phase is always merged"),
         (phases(validation=STABLE), "this name is taken"),
         (phases(last={"tokens": 5, "shares": {"wbe": 1}}), "phases.last.shares.wbe"),
         (phases(anneal=STABLE), "mix.phases has no share for qa"),
