@@ -52,7 +52,7 @@ STAGES = [
     ),
     *("takedown", "benchmarks", "decontaminate"),
     *("scatter", "gather", "export", "preprocess", "merge", "mix", "interleave", "provenance", "publish"),
-    *("check_turns", "pack"),
+    *("check_turns", "label", "pack"),
 ]
 
 # Those that are hit in another build than the blend. Mix and interleave are hit in phases too.
@@ -60,6 +60,7 @@ OTHER_BUILDS = {
     "mix": ["merged", "phases"],
     "interleave": ["merged", "phases"],
     "check_turns": ["phases"],
+    "label": ["phases"],
     "pack": ["phases"],
 }
 
@@ -204,7 +205,7 @@ def test_kills_at_random_moments(builds, tmp_path, kills):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("stage", ["check_turns", "preprocess", "mix", "interleave", "pack"])
+@pytest.mark.parametrize("stage", ["check_turns", "preprocess", "label", "mix", "interleave", "pack"])
 def test_a_kill_in_each_stage_of_a_run_with_phases_and_packs(builds, tmp_path, stage):
     build, rng = builds("phases"), random.Random(stage)
     for attempt in range(5):  # The chosen process may end just before it is killed.

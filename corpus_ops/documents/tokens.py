@@ -1,21 +1,21 @@
 """`Tokens`: the corpus once it is tokenized, and the .bin/.idx pairs that a release makes of it.
 
-Each unit of the tokenizing node writes a pair for each stream. The streams run in parallel: they have the same
+Each chunk or pile has a pair for each stream. The streams run in parallel: they have the same
 documents, with the same lengths. So whatever joins or reorders one stream does the same to all.
 """
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from corpus_ops.documents.groups import Grouping
 from corpus_ops.engine.graph import Graph
-from corpus_ops.engine.nodes import Node
+from corpus_ops.engine.nodes import Link, Node, Picked
 from corpus_ops.engine.plan import Plan
-from corpus_ops.engine.store.receipts import Receipt
+from corpus_ops.engine.store.receipts import File, Receipt
 
 IGNORED = -100  # the label of a token that is not trained on
 
@@ -53,7 +53,8 @@ class Pair(NamedTuple):
 
     stem: str
     group: str  # empty if it holds all groups
-    receipt: Receipt  # of the unit that has its files
+    unit: int  # the number of the unit that has its files
+    receipt: Receipt  # of that unit
     counted_by: Sequence[Receipt]  # the units whose facts add up to its size
 
     @property
@@ -69,30 +70,57 @@ class Pair(NamedTuple):
 @dataclass(frozen=True)
 class Tokens:
     node: Node  # it tokenizes, with a unit for each chunk or pile
-    streams: tuple[TokenStream, ...]  # the ids, and then their labels if any source masks its prompts
+    # The ids, and then their labels if any source masks its prompts. Each has the node that writes it, unit by unit.
+    streams: Mapping[TokenStream, Node]
     has_sentences: bool
     bundles: Callable[[Graph], list[Bundle]]  # call it once `node` is complete
     pairs: Callable[[Graph, str], list[Pair]]  # what the release has of a split
-    paired_by: Node  # its units have the files of those pairs
     placed_by: Node  # its origins list the release's documents, in their order
+    joined_by: Node | None = None  # it joins the units' pairs into those of the release
 
     @property
     def ids(self) -> TokenStream:
-        return self.streams[0]
+        return next(iter(self.streams))
 
     @property
     def labels(self) -> TokenStream | None:
         """For each token its own id, or IGNORED. They are not shifted."""
-        return self.streams[1] if len(self.streams) > 1 else None
+        return list(self.streams)[1] if len(self.streams) > 1 else None
 
-    @property
-    def files(self) -> list[str]:
-        """The names of the files that a unit writes for all streams."""
-        return [f"{stream.file}.{end}" for stream in self.streams for end in ("bin", "idx")]
+    def size(self, graph: Graph, chunk: int) -> float:
+        """The bytes of all streams for a chunk, roughly."""
+        return sum(node.size(graph, chunk) for node in self.streams.values())
+
+    def paired_by(self, stream: TokenStream) -> Node:
+        """The node whose units have the files of the release's pairs."""
+        return self.joined_by or self.streams[stream]
+
+    def file_of(self, graph: Graph, pair: Pair, stream: TokenStream, ending: str) -> File:
+        return graph.require(self.paired_by(stream), pair.unit).files[f"{stream.file}.{ending}"]
+
+    def links(self, bundles: Callable[[Graph, int], Sequence[Bundle]]) -> dict[str, Link]:
+        """For a unit that joins the given bundles: their .bin and .idx files in every stream, by name."""
+        links: dict[str, Link] = {}
+        for stream, node in self.streams.items():
+            for name in (f"{stream.file}.bin", f"{stream.file}.idx"):
+                links[name] = link_to_bundles(node, name, bundles)
+        return links
 
     def prefix(self, pair: Pair, stream: TokenStream) -> str:
         level = "sentence" if self.has_sentences else "document"
         return f"{pair.stem}_{stream.key}_{level}"
+
+
+def link_to_bundles(node: Node, name: str, bundles: Callable[[Graph, int], Sequence[Bundle]]) -> Picked:
+    """The node's file of this name, for each unit in the bundles that the reading unit gets."""
+
+    def pick(graph: Graph, number: int) -> list[File]:
+        files = []
+        for bundle in bundles(graph, number):
+            files += [graph.require(node, unit).files[name] for unit in bundle.units]
+        return files
+
+    return Picked(node, name, pick)
 
 
 def find_bundles(node: Node, splits: Sequence[str], group: Grouping | None, graph: Graph) -> list[Bundle]:

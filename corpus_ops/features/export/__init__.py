@@ -88,8 +88,8 @@ class Export(Feature):
             ids = docs.tokens.ids
             inputs["ids"] = Same(docs.tokens.node, f"{ids.file}.bin")
             inputs["lengths"] = Same(docs.tokens.node, ORIGINS)
-            if docs.tokens.labels:
-                inputs["labels"] = Same(docs.tokens.node, f"{docs.tokens.labels.file}.bin")
+            if labels := docs.tokens.labels:
+                inputs["labels"] = Same(docs.tokens.streams[labels], f"{labels.file}.bin")
         metas = {}
         for name, source in keys_of(pipeline.sources, ExportKeys).items():
             if source.meta is not None and pipeline.sources[name].turns:
@@ -124,7 +124,7 @@ class Export(Feature):
 
         node = Node(
             stage="export",
-            version=3,
+            version=4,
             over=docs.text.over,
             inputs=inputs,
             params=params if docs.text.over is CHUNKS else pile_params,

@@ -11,9 +11,8 @@ from corpus_ops.documents.source import Source
 from corpus_ops.documents.tokens import Pair, Tokens
 from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph
-from corpus_ops.engine.nodes import Axis, Cell, Node, Picked
+from corpus_ops.engine.nodes import Axis, Cell, Node
 from corpus_ops.engine.space.disk import count_of_units
-from corpus_ops.engine.store.receipts import File
 from corpus_ops.notation import one_line
 from corpus_ops.settings import SettingError
 
@@ -51,10 +50,10 @@ class Merge(Feature):
             for number, bundle in enumerate(tokens.bundles(graph)):
                 if bundle.split == split and bundle.is_published:
                     merged = graph.require(node, number)
-                    found.append(Pair(bundle.stem, bundle.group, merged, list(bundle.units.values())))
+                    found.append(Pair(bundle.stem, bundle.group, number, merged, list(bundle.units.values())))
             return found
 
-        return replace(docs, tokens=replace(tokens, pairs=pairs, paired_by=node))
+        return replace(docs, tokens=replace(tokens, pairs=pairs, joined_by=node))
 
 
 def _merge_node(docs: Docs, tokens: Tokens) -> Node:
@@ -67,23 +66,17 @@ def _merge_node(docs: Docs, tokens: Tokens) -> Node:
             found.append(Cell(label, bundle.split, idle=not bundle.is_published, group=bundle.group))
         return found
 
-    def link(name: str) -> Picked:
-        def pick(graph: Graph, number: int) -> list[File]:
-            return [receipt.files[name] for receipt in tokens.bundles(graph)[number].units.values()]
-
-        return Picked(tokens.node, name, pick)
-
     def size(graph: Graph, chunk: int) -> float:
         is_linked = count_of_units(graph, tokens.node) == 1  # A lone pair is linked, and takes no more room.
         if is_linked or docs.leaves_out(graph.plan.chunks[chunk].source):
             return 0
-        return tokens.node.size(graph, chunk)
+        return tokens.size(graph, chunk)
 
     return Node(
         stage="merge",
         version=2,
         over=Axis("pair" if docs.group else "split", cells, counted_from=(tokens.node,), fans_out=False),
-        inputs={name: link(name) for name in tokens.files},
+        inputs=tokens.links(lambda graph, number: [tokens.bundles(graph)[number]]),
         params=lambda graph, number: MergeParams(
             documents=tokens.bundles(graph)[number].documents, streams=streams
         ),

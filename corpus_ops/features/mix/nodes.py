@@ -1,7 +1,6 @@
 """The declarations of the stages mix and interleave."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,12 +8,11 @@ from corpus_ops.documents.assembly import Assembly
 from corpus_ops.documents.docs import Docs
 from corpus_ops.documents.sampling import is_sample
 from corpus_ops.documents.sides import ORIGINS
-from corpus_ops.documents.tokens import Bundle, Pair, Tokens
+from corpus_ops.documents.tokens import Bundle, Pair, Tokens, link_to_bundles
 from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph
-from corpus_ops.engine.nodes import CHUNKS, Axis, Cell, Link, Node, Picked, Same
+from corpus_ops.engine.nodes import CHUNKS, Axis, Cell, Node, Same
 from corpus_ops.engine.space.disk import chunks_of
-from corpus_ops.engine.store.receipts import File
 from corpus_ops.features.mix.budget import budget_of
 from corpus_ops.features.mix.phases import stretch_of
 
@@ -65,7 +63,7 @@ class MixStages:
             stage="mix",
             version=2,
             over=Axis("split", self._cells, counted_from=(tokens.node,), fans_out=False),
-            inputs={ORIGINS: self._link(ORIGINS, self._members)},
+            inputs={ORIGINS: link_to_bundles(tokens.node, ORIGINS, self._members)},
             params=self._mix_params,
             run=f"{__package__}.order:mix",
             reasons={"sampled_out": "the mix, or its source's cap, left it out"},
@@ -81,12 +79,11 @@ class MixStages:
         tokens = replace(self._tokens, placed_by=pipeline.add(self._order))
         if not self._mix.is_merged:
             return tokens
-        inputs: dict[str, Link] = {name: self._link(name, self._drawn) for name in tokens.files}
         interleave = Node(
             stage="interleave",
             version=2,
             over=self._order.over,
-            inputs={**inputs, "order": Same(self._order, "order")},
+            inputs={**tokens.links(self._drawn), "order": Same(self._order, "order")},
             params=self._interleave_params,
             run=f"{__package__}.interleave:interleave",
             size=self._merged_size,
@@ -94,11 +91,10 @@ class MixStages:
         pipeline.add(interleave)
 
         def pairs(graph: Graph, split: str) -> list[Pair]:
-            return [
-                Pair(split, "", receipt, [receipt]) for receipt in graph.receipts(interleave, split).values()
-            ]
+            receipts = graph.receipts(interleave, split)
+            return [Pair(split, "", number, receipt, [receipt]) for number, receipt in receipts.items()]
 
-        return replace(tokens, pairs=pairs, paired_by=interleave)
+        return replace(tokens, pairs=pairs, joined_by=interleave)
 
     def _members(self, graph: Graph, number: int) -> list[Bundle]:
         split = self.splits[number]
@@ -114,15 +110,6 @@ class MixStages:
     def _cells(self, graph: Graph) -> list[Cell]:
         splits = enumerate(self.splits)
         return [Cell(split, split, idle=not self._members(graph, number)) for number, split in splits]
-
-    def _link(self, name: str, bundles: Callable[[Graph, int], list[Bundle]]) -> Picked:
-        def pick(graph: Graph, number: int) -> list[File]:
-            files = []
-            for bundle in bundles(graph, number):
-                files += [receipt.files[name] for receipt in bundle.units.values()]
-            return files
-
-        return Picked(self._tokens.node, name, pick)
 
     def _mix_params(self, graph: Graph, number: int) -> MixParams:
         mix, split = self._mix, self.splits[number]
@@ -171,7 +158,7 @@ class MixStages:
     def _merged_size(self, graph: Graph, chunk: int) -> float:
         is_counted = graph.is_complete(self._tokens.node.stage)
         growth = graph.once((self, is_counted), functools.partial(self._growth, graph, is_counted))
-        return self._tokens.node.size(graph, chunk) * growth
+        return self._tokens.size(graph, chunk) * growth
 
     def _growth(self, graph: Graph, is_counted: bool) -> float:
         """The merged pair's size over that of all tokens. Until the tokens are counted, it errs low."""
@@ -185,5 +172,5 @@ class MixStages:
         if not wanted or is_sample(graph.plan):
             return 0
         width = 4 if tokens.ids.dtype(graph.plan) == "int32" else 2
-        size = sum(tokens.node.size(graph, chunk) for chunk in chunks_of(graph))
+        size = sum(tokens.size(graph, chunk) for chunk in chunks_of(graph))
         return min(wanted * width / max(size, 1), mix.max_epochs)

@@ -54,12 +54,13 @@ class Pack(Feature):
             return [Cell(split, split, idle=not origins.by_number(graph, split)) for split in docs.splits]
 
         def link(stream: TokenStream) -> Picked:
-            name = f"{stream.file}.bin"
-
             def pick(graph: Graph, number: int) -> list[File]:
-                return [pair.receipt.files[name] for pair in tokens.pairs(graph, docs.splits[number])]
+                return [
+                    tokens.file_of(graph, pair, stream, "bin")
+                    for pair in tokens.pairs(graph, docs.splits[number])
+                ]
 
-            return Picked(tokens.paired_by, name, pick)
+            return Picked(tokens.paired_by(stream), f"{stream.file}.bin", pick)
 
         def params(graph: Graph, number: int) -> PackParams:
             units = origins.by_number(graph, docs.splits[number])
@@ -81,7 +82,7 @@ class Pack(Feature):
             inputs=inputs,
             params=params,
             run=f"{__name__}.work:pack",
-            size=tokens.paired_by.size,
+            size=tokens.joined_by.size if tokens.joined_by else tokens.size,
             libraries=("pyarrow",),
             keys={"names": (), "chunks": (), "dtype": "preprocess.tokenizer"},
         )

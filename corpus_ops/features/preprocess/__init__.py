@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +19,7 @@ from corpus_ops.documents.source import keys_of
 from corpus_ops.documents.tokens import Bundle, Pair, Tokens, TokenStream, find_bundles
 from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph
-from corpus_ops.engine.nodes import Asset, Bulky, Node
+from corpus_ops.engine.nodes import Asset, Bulky, Link, Node, Same
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.engine.store.releases import Manifest
 from corpus_ops.errors import DataError, RecipeError
@@ -37,7 +38,7 @@ from corpus_ops.tokenizers.fit import MAX_UNKNOWN, TokenLimits
 _TOKENS = 0.62  # bytes of uint16 for a byte of text: 0.45 for English prose, 0.8 for code
 IDS = TokenStream("text", "tokens", lambda plan: str(plan.pins["tokenizer"]["dtype"]))
 LABELS = TokenStream("label", "tokens-labels", lambda plan: "int32")
-_ASSETS = ("tokenizer", "facts", "specials", "punkt", chats.CHAT)
+_ASSETS = ("tokenizer", "facts", "specials", "punkt")
 
 
 class PreprocessParams(Params):
@@ -48,10 +49,23 @@ class PreprocessParams(Params):
     cjk_stops: bool = False
     special_tokens: Literal["text", "match"] = "text"
     sources: tuple[Stretch, ...] = ()  # of a pile that may hold several; they override `special_tokens`
-    has_labels: bool = False
     turns: dict[str, chats.TurnRules] = {}  # by source, which is "" in a unit that has only one
     # By source, for a unit that may stop early. They decide only whether it fails, so they are in no key.
     limits: dict[str, TokenLimits] = Field(default={}, exclude=True)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Template(Link):
+    """The chat template, for the units that may have conversations. It is in no other unit's key."""
+
+    pipeline: Assembly
+    docs: Docs
+
+    def files(self, graph: Graph, number: int, split: str) -> Sequence[File]:
+        sources = self.pipeline.sources
+        if source := only_source(self.pipeline, self.docs, graph, number):
+            sources = {source: sources[source]}
+        return [graph.plan.assets[chats.CHAT]] if chats.conversations_in(sources) else []
 
 
 class Tiktoken(Settings):
@@ -89,12 +103,9 @@ class Preprocess(Feature):
 
     def add(self, pipeline: Assembly, docs: Docs) -> Docs:
         self._check_turns(pipeline)
-        streams = (IDS, LABELS) if _has_labels(pipeline) else (IDS,)
 
         def size(graph: Graph, number: int) -> float:
             width = 2 if IDS.dtype(graph.plan) == "int32" else 1
-            if LABELS in streams:
-                width += 2
             return docs.size(graph, number) * _TOKENS * width
 
         libraries = ["tokenizers"]
@@ -106,7 +117,11 @@ class Preprocess(Feature):
             stage="preprocess",
             version=4,
             over=docs.text.over,
-            inputs={**docs.inputs(), **{name: Asset(name) for name in _ASSETS}},
+            inputs={
+                **docs.inputs(),
+                **{name: Asset(name) for name in _ASSETS},
+                chats.CHAT: _Template(pipeline, docs),
+            },
             params=lambda graph, number: self._params(pipeline, docs, graph, number),
             run=f"{__name__}.work:preprocess",
             # Unless a later stage joins them, they are the very files of the release.
@@ -118,13 +133,14 @@ class Preprocess(Feature):
                 "keep_empty": "export",
                 chats.CHAT: "preprocess.chat_template",
                 "turns": tuple(f"sources.{name}.loss" for name in pipeline.sources),
-                "has_labels": tuple(f"sources.{name}.loss" for name in pipeline.sources),
                 "facts": "preprocess.tokenizer",
                 "specials": "preprocess.tokenizer",
                 "sources": tuple(f"sources.{name}.special_tokens" for name in pipeline.sources),
             },
         )
-        pipeline.add(node)
+        streams = {IDS: pipeline.add(node)}
+        if any(source.masks_prompts for source in pipeline.sources.values()):
+            streams[LABELS] = pipeline.add(_label_node(node, docs))
 
         def bundles(graph: Graph) -> list[Bundle]:
             return graph.once(bundles, lambda: find_bundles(node, docs.splits, docs.group, graph), node.stage)
@@ -134,10 +150,12 @@ class Preprocess(Feature):
             for bundle in bundles(graph):
                 if bundle.split == split and bundle.is_published:
                     for number, receipt in bundle.units.items():
-                        found.append(Pair(f"{bundle.stem}_{number:05}", bundle.group, receipt, [receipt]))
+                        found.append(
+                            Pair(f"{bundle.stem}_{number:05}", bundle.group, number, receipt, [receipt])
+                        )
             return found
 
-        tokens = Tokens(node, streams, self.split_sentences, bundles, pairs, paired_by=node, placed_by=node)
+        tokens = Tokens(node, streams, self.split_sentences, bundles, pairs, placed_by=node)
         return dataclasses.replace(docs, tokens=tokens)
 
     def _check_turns(self, pipeline: Assembly) -> None:
@@ -181,7 +199,6 @@ class Preprocess(Feature):
             cjk_stops=self.split_sentences and self.cjk_stops,
             special_tokens=special_tokens,
             sources=() if source else stretches(pipeline, graph, special_tokens),
-            has_labels=_has_labels(pipeline),
             turns=turns,
             limits=limits,
         )
@@ -279,11 +296,20 @@ class Preprocess(Feature):
             pairs = tokens.pairs(graph, split)
             entry.update(_describe_pairs(tokens, pairs))
             for pair, stream, end in itertools.product(pairs, tokens.streams, ("bin", "idx")):
-                files[f"{tokens.prefix(pair, stream)}.{end}"] = pair.receipt.files[f"{stream.file}.{end}"]
+                files[f"{tokens.prefix(pair, stream)}.{end}"] = tokens.file_of(graph, pair, stream, end)
 
 
-def _has_labels(pipeline: Assembly) -> bool:
-    return any(source.masks_prompts for source in pipeline.sources.values())
+def _label_node(tokenizing: Node, docs: Docs) -> Node:
+    names = [f"{stream.file}.{end}" for stream in (IDS, LABELS) for end in ("bin", "idx")]
+    return Node(
+        stage="label",
+        over=tokenizing.over,
+        inputs={name: Same(tokenizing, name) for name in names},
+        params=lambda graph, number: Params(),
+        run=f"{__name__}.labels:label",
+        bulky=tokenizing.bulky,
+        size=docs.scaled(2 * _TOKENS),
+    )
 
 
 def _describe_pairs(tokens: Tokens, pairs: list[Pair]) -> dict[str, Any]:

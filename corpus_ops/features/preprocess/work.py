@@ -40,7 +40,7 @@ class _Tools(NamedTuple):
 
 class _Batch(NamedTuple):
     encoded: Encoded
-    labels: "Labels | None"  # None if they are the ids
+    labels: "Labels | None"  # None in a unit without turns
     origins: Origins
     census: dict[int, Census]  # by stretch
     text_bytes: int
@@ -94,7 +94,8 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
             return PairWriter(files.enter_context(work.create(f"{name}.bin")), np.dtype(dtype), work.scratch)
 
         writer = start_pair(IDS.file, params.tokenizer["dtype"])
-        label_writer = start_pair(LABELS.file, "int32") if params.has_labels else None
+        has_masks = any(own.masks for own in params.turns.values())
+        label_writer = start_pair(LABELS.file, "int32") if has_masks else None
         for encoded, labels, origins, census, encoded_bytes in judge_documents(encode, work, ledger):
             # The check comes before this batch counts, so that a unit of one batch is always finished and kept.
             _stop_if_hopeless(params, totals)
@@ -102,8 +103,7 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
                 totals[stretches[place].source] += counts
             writer.add(encoded.tokens, encoded.lengths, encoded.sequences)
             if label_writer:
-                if labels is None:
-                    labels = encoded.tokens.astype(np.int32)
+                assert labels is not None
                 label_writer.add(labels, encoded.lengths, encoded.sequences)
                 ignored += int(np.count_nonzero(labels == IGNORED))
             ledger.place(origins)

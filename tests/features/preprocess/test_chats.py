@@ -253,6 +253,45 @@ def test_pii_keeps_arguments_valid_json(write):
     assert "jos" not in row["text"]
 
 
+@pytest.mark.parametrize("form", ["json", "json text", "turns as json text", "parquet"])
+def test_what_is_split_over_the_parts_of_a_turn_is_edited_as_a_whole(project, write, form):
+    def parts(*texts):
+        return [{"type": "text", "text": text} for text in texts]
+
+    split = turns(parts("To ann", "@mail", ".test now"), parts("Cafe", "\u0301"))
+    sound = turns(parts("To ", "ann@mail.test now"), parts("Ca", "fé"))
+    encode = {"json text": json.dumps, "turns as json text": lambda each: list(map(json.dumps, each))}
+    rows = [{"chat": {"turns": encode.get(form, list)(each)}} for each in (split, sound)]
+    if form == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), project.data / "chat.parquet")
+        rows = project.data / "chat.parquet"
+    write(rows, {"messages": "chat.turns"}, clean={"steps": ["pii"], "normalize": "nfc"}, export={})
+    release = project.run().release
+    expected = HELLO.replace("Hi", "To email@example.com now").replace("Héllo", "Café")
+    assert shown_documents(release) == [expected] * 2
+    assert "ann" not in json.dumps(exported(release))
+    if form in ("json", "parquet"):
+        assert exported(release)[1]["chat"]["turns"][0]["content"] == parts("To ", "email@example.com now")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"pack": {"length": 400}}, {"merge": False, "pack": {"length": 400}}, {"export": {"tokens": True}}],
+)
+def test_adding_chats_tokenizes_no_plain_source_again(project, write, keys):
+    web = {"url": write_rows(project.folder / "web.jsonl", ["Plain.", "Text."])}
+    tokenizer = write_chat_tokenizer(project.folder / "chat-model", TEMPLATE)
+    export = {"export": keys.get("export")}
+    project.recipe(sources={"web": web}, preprocess={"tokenizer": tokenizer}, **export)
+    assert project.run().built["preprocess"] == 1
+
+    result = write([{"messages": turns("Hi", "Héllo")}], others={"web": web}, **keys).run()
+    assert result.built["preprocess"] == 1
+    documents = corpus_ops.open_release(result.release)["train"]
+    found = [shown(each.tokens.tolist(), each.labels.tolist()) for each in documents]
+    assert found == [HELLO, "«Plain.<|endoftext|>»", "«Text.<|endoftext|>»"]
+
+
 def test_a_conversation_that_a_normalizer_makes_too_long_is_dropped(project, write):
     write([{"messages": turns("Hi", "Héllo")}, {"messages": turns("a", "\ufdfa" * 20)}], pack={"length": 400})
     write_chat_tokenizer(project.folder / "chat-model", normalizer={"type": "NFKC"})
