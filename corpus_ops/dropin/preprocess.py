@@ -69,7 +69,7 @@ class WrittenPair:
     dropped: dict[str, int]  # By reason.
 
 
-class _Piece(NamedTuple):
+class _KeyedBlock(NamedTuple):
     """A worker's input: one block of a file, to be read for one key."""
 
     key: int  # The key's number.
@@ -240,7 +240,7 @@ def _refuse(complaints: list[str]) -> None:
         raise DataError("\n".join(complaints))
 
 
-def _worker(request: PreprocessRequest, options: Sequence[ReadOptions]) -> Callable[[_Piece], _Done]:
+def _worker(request: PreprocessRequest, options: Sequence[ReadOptions]) -> Callable[[_KeyedBlock], _Done]:
     """The function that the workers run on each piece."""
     normalize = None
     if request.normalize in ("nfc", "ftfy"):
@@ -248,7 +248,7 @@ def _worker(request: PreprocessRequest, options: Sequence[ReadOptions]) -> Calla
 
         normalize = nfc if request.normalize == "nfc" else fix_text
 
-    def work(piece: _Piece) -> _Done:
+    def work(piece: _KeyedBlock) -> _Done:
         rows = parse_block(piece.block, options[piece.key])
         texts = list(map(normalize, rows.texts)) if normalize else rows.texts
         encoded = request.encoder.encode(texts)
@@ -262,13 +262,13 @@ def _worker(request: PreprocessRequest, options: Sequence[ReadOptions]) -> Calla
     return work
 
 
-def _pieces(key: int, files: Sequence[SourceFile], options: ReadOptions) -> Iterator[_Piece]:
+def _pieces(key: int, files: Sequence[SourceFile], options: ReadOptions) -> Iterator[_KeyedBlock]:
     for number, file in enumerate(files):
         for block in read_blocks(Path(file.url), shown_name(file), options):
-            yield _Piece(key, number, block)
+            yield _KeyedBlock(key, number, block)
 
 
-def _in_row_order(streams: Sequence[Iterator[_Piece]]) -> Iterator[_Piece]:
+def _in_row_order(streams: Sequence[Iterator[_KeyedBlock]]) -> Iterator[_KeyedBlock]:
     """Merge the keys' pieces by row, so that few documents wait for their partners and a wrong key fails at once."""
     return heapq.merge(*streams, key=lambda piece: (piece.file, piece.block.first))
 

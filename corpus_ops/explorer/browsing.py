@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from corpus_ops.documents.queries import quoted
-from corpus_ops.documents.table.groups import PLACE, Rows, largest_clusters, largest_values
+from corpus_ops.documents.table.groups import PLACE, TableSubset, largest_clusters, largest_values
 from corpus_ops.errors import RecipeError
 from corpus_ops.explorer.explored import Explored, rows_at
 from corpus_ops.explorer.reading import cards
@@ -17,7 +17,7 @@ _FILTERS = TypeAdapter(list[tuple[str, str, str]])
 _COMPARISONS = ("=", "<", "<=", ">", ">=")
 
 
-def condition_of(explored: Explored, filters: str) -> Rows:
+def condition_of(explored: Explored, filters: str) -> TableSubset:
     """`filters` is a JSON list, in which each filter is a column, a test and a value. All must hold."""
     try:
         parsed = _FILTERS.validate_json(filters)
@@ -39,7 +39,7 @@ def condition_of(explored: Explored, filters: str) -> Rows:
             values.append(_value(explored, column, text))
         else:
             raise RecipeError(f"{test} is not a test for a filter. Clear the filter.")
-    return Rows(view, " and ".join(parts) or "true", tuple(values))
+    return TableSubset(view, " and ".join(parts) or "true", tuple(values))
 
 
 def _value(explored: Explored, column: str, text: str) -> Any:
@@ -61,7 +61,12 @@ def _value(explored: Explored, column: str, text: str) -> Any:
 
 
 def documents(
-    explored: Explored, matching: Rows, order: str | None, descending: bool, seed: int | None, page: int
+    explored: Explored,
+    matching: TableSubset,
+    order: str | None,
+    descending: bool,
+    seed: int | None,
+    page: int,
 ) -> dict[str, Any]:
     """One page, from 1: in the order of the source files, by a column, or with a seed in a random order."""
     ordering = ""
@@ -89,10 +94,10 @@ def documents(
     }
 
 
-def largest(explored: Explored, matching: Rows, column: str) -> dict[str, Any]:
+def largest(explored: Explored, matching: TableSubset, column: str) -> dict[str, Any]:
     """The values of a column that have the most tokens. For `keeper`, the largest clusters of duplicates."""
     explored.kind(column)
-    if matching == Rows() and column in explored.stored_groups:
+    if matching == TableSubset() and column in explored.stored_groups:
         return dict(explored.stored_groups[column])
     if column == "keeper":
         # An earlier release has only the number of the duplicates.

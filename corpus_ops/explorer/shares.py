@@ -118,8 +118,8 @@ def outcome(explored: Explored, cutoff: Cutoff, test: str, value: float) -> dict
         for row in result.fetchall():
             side = dict(zip(names, row, strict=True))
             stays = side.pop("stays")
-            sides[stays] = _Side(**side)
-        staying, going, missing = (sides.get(stays, _Side()) for stays in (True, False, None))
+            sides[stays] = _CutoffSide(**side)
+        staying, going, missing = (sides.get(stays, _CutoffSide()) for stays in (True, False, None))
         neighbours = rows_at(connection, [*staying.nearest, *going.nearest])
     kept, lost = ([staying, missing], [going]) if cutoff.keeps_missing else ([staying], [going, missing])
     with_value = staying.documents + going.documents
@@ -143,7 +143,7 @@ def outcome(explored: Explored, cutoff: Cutoff, test: str, value: float) -> dict
     }
 
 
-class _Side(NamedTuple):
+class _CutoffSide(NamedTuple):
     """The documents on one side of a cut-off. A *spread* is the variance that sampling gives a sum."""
 
     rows: int = 0

@@ -14,7 +14,7 @@ USUAL_GROUPS = ("domain", "language", "keeper", "source")
 _GROUPS = 25
 
 
-class Rows(NamedTuple):
+class TableSubset(NamedTuple):
     """Some rows of the table."""
 
     view: str = "documents"
@@ -58,7 +58,9 @@ def size_sql(connection: Connection, columns: Collection[str], has_tokens: bool)
     return f"coalesce(tokens / times, bytes * case source {rates} else {overall}::double end)"
 
 
-def largest_values(connection: Connection, rows: Rows, column: str, unit: str | None) -> dict[str, Any]:
+def largest_values(
+    connection: Connection, rows: TableSubset, column: str, unit: str | None
+) -> dict[str, Any]:
     """The values of a column that have the most tokens in the release."""
     size = {"token": "tokens", "byte": "bytes * times", None: "times"}[unit]
     groups = f"""
@@ -69,7 +71,9 @@ def largest_values(connection: Connection, rows: Rows, column: str, unit: str | 
     return {**_largest(connection, groups, rows), "unit": unit}
 
 
-def largest_clusters(connection: Connection, rows: Rows, size: str, unit: str | None) -> dict[str, Any]:
+def largest_clusters(
+    connection: Connection, rows: TableSubset, size: str, unit: str | None
+) -> dict[str, Any]:
     """By keeper, the duplicates that were dropped for it. `size` is SQL for the size of one."""
     # A sum of decimals, unlike one of floats, does not depend on the order of the rows.
     groups = f"""
@@ -80,7 +84,7 @@ def largest_clusters(connection: Connection, rows: Rows, size: str, unit: str | 
     return {**_largest(connection, groups, rows), "unit": unit}
 
 
-def _largest(connection: Connection, groups: str, rows: Rows) -> dict[str, Any]:
+def _largest(connection: Connection, groups: str, rows: TableSubset) -> dict[str, Any]:
     query = f"""
         with groups as ({groups})
         select *, (select sum(size)::bigint from groups) as total, (select count(*) from groups) as count

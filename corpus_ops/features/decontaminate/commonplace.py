@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus_ops.features.decontaminate.words import Hashes, Numbers, Stretch, stretches
+from corpus_ops.features.decontaminate.words import Hashes, Numbers, WordStretch, stretches
 from corpus_ops.steps import pii
 
 _NUMBERS = 10_000
@@ -32,7 +32,7 @@ _PLACEHOLDERS = (pii.EMAIL, pii.IPV4, pii.IPV6, pii.PHONE, pii.SECRET)
 class Ranks:
     """The ranks of one stretch's words. A word without one has NaN."""
 
-    def __init__(self, words: Stretch) -> None:
+    def __init__(self, words: WordStretch) -> None:
         known, ranks = _known_words()
         hashes = words.runs(1)
         places = np.minimum(np.searchsorted(known, hashes), len(known) - 1)

@@ -51,7 +51,7 @@ _values = np.zeros(0x110000, np.uint64)
 _widths = np.zeros(0x110000, np.uint8)
 
 
-class Stretch(NamedTuple):
+class WordStretch(NamedTuple):
     """A stretch of words. The first `seen` are the last of the stretch before."""
 
     sums: Hashes
@@ -75,7 +75,7 @@ class Stretch(NamedTuple):
         return starts.compress(self.owners[starts] == self.owners[starts + length - 1])
 
 
-def stretches(texts: Sequence[str], longest: int) -> Iterator[Stretch]:
+def stretches(texts: Sequence[str], longest: int) -> Iterator[WordStretch]:
     """The words of all the texts. Stretches overlap, so that each run of up to `longest` lies whole in one."""
     hashes, owners = np.zeros(0, np.uint64), np.zeros(0, np.intp)
     for first, end in _groups(texts):
@@ -85,7 +85,7 @@ def stretches(texts: Sequence[str], longest: int) -> Iterator[Stretch]:
             owners = np.concatenate([owners[overlap:], theirs + first])
             sums = np.zeros(len(hashes) + 1, np.uint64)
             np.cumsum(hashes * _powers()[0][: len(hashes)], out=sums[1:])
-            yield Stretch(sums, owners, len(hashes) - len(more))
+            yield WordStretch(sums, owners, len(hashes) - len(more))
 
 
 def _groups(texts: Sequence[str]) -> Iterator[tuple[int, int]]:

@@ -143,17 +143,17 @@ def _flatten(batch: Documents) -> Documents:
     return pa.record_batch(arrays, schema=pa.schema(schema))
 
 
-def read(file: IO[bytes], fault: Exception, largest: int) -> Iterator["_Group"]:
+def read(file: IO[bytes], fault: Exception, largest: int) -> Iterator["_RowGroup"]:
     """The row groups, until one would pass `largest` bytes."""
     with _raising_for_damage(fault):
         table = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
     for group in range(table.num_row_groups):
         if table.metadata.row_group(group).total_byte_size > largest:
             return
-        yield _Group(table, group, fault)
+        yield _RowGroup(table, group, fault)
 
 
-class _Group:
+class _RowGroup:
     """A row group, which is read only when its rows are asked for."""
 
     def __init__(self, table: pq.ParquetFile, group: int, fault: Exception) -> None:

@@ -31,7 +31,7 @@ from corpus_ops.tokenizers.tokenizer import TokenizerFacts, TokenizerSpec
 Labels = NDArray[np.int32]
 
 
-class NoAnswerError(Exception):
+class NothingToTrainError(Exception):
     """A document has nothing to train on."""
 
 
@@ -72,16 +72,16 @@ class TurnEncoder:
         return TokenPlaces(self._spec)
 
     def render(self, rules: TurnRules, stored: bytes) -> Rendered:
-        """Raises TurnsError, NoAnswerError, UnfitError, RejectedError or UnclearError."""
+        """Raises TurnsError, NothingToTrainError, UnfitError, RejectedError or UnclearError."""
         fields = load_fields(stored)
         if not rules.turns.messages:
             prompt, completion = rules.turns.pair_of(fields)
             if not completion.strip():
-                raise NoAnswerError
+                raise NothingToTrainError
             return Rendered([prompt + "\n", completion], has_typed=False)
         messages = rules.turns.messages_of(fields)
         if not any(map(is_answer, messages)):
-            raise NoAnswerError
+            raise NothingToTrainError
         assert self._renderer
         tools = rules.turns.tools_of(fields)
         rendered = self._renderer.render(messages, tools, masks=rules.masks)
@@ -89,7 +89,7 @@ class TurnEncoder:
         if rules.masks:
             rendered = _with_answers_alone(rendered, messages)
         if not any(rendered.parts[1::2]):
-            raise NoAnswerError
+            raise NothingToTrainError
         return rendered
 
     def encode(self, rules: TurnRules, documents: Sequence[Rendered]) -> list[tuple[Ids, Labels]]:
@@ -217,7 +217,7 @@ def _rendered_or_verdict(
 ) -> Rendered | Verdict:
     try:
         return encoder.render(rules, stored)
-    except NoAnswerError:
+    except NothingToTrainError:
         return Verdict(row, "no_answer")
     except UnfitError as error:
         return Verdict(row, error.reason, {"detail": error.detail})

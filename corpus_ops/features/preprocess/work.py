@@ -38,7 +38,7 @@ class _Tools(NamedTuple):
     turns: "TurnEncoder | None"
 
 
-class _Batch(NamedTuple):
+class _EncodedBatch(NamedTuple):
     encoded: Encoded
     labels: "Labels | None"  # None in a unit without turns
     origins: Origins
@@ -64,7 +64,7 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
     modes = np.array([stretch.special_tokens for stretch in stretches])
     rules = [params.turns.get(stretch.source) for stretch in stretches]
 
-    def encode(batch: Documents) -> tuple[_Batch, Mask]:
+    def encode(batch: Documents) -> tuple[_EncodedBatch, Mask]:
         places = np.zeros(len(batch), np.intp)
         if params.sources:
             places = np.searchsorted(firsts, batch["file"].to_numpy(), "right") - 1
@@ -83,7 +83,9 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
         origins = batch.drop_columns(["text", "fields"])
         kept = written(origins.filter(~empty), encoded.sizes)
         text_bytes = int(shards.text_sizes(batch)[~empty].sum())
-        return _Batch(encoded, labels, kept, census, text_bytes), dropped(origins.filter(empty), "empty")
+        return _EncodedBatch(encoded, labels, kept, census, text_bytes), dropped(
+            origins.filter(empty), "empty"
+        )
 
     skips: Counter[str] = Counter()
     totals: dict[str, Census] = defaultdict(Census)

@@ -16,8 +16,8 @@ def write_largest(table: Path, columns: Collection[str], has_tokens: bool, work:
         for column in groups.USUAL_GROUPS:
             if column == "keeper":
                 size = groups.size_sql(connection, columns, has_tokens)
-                found[column] = groups.largest_clusters(connection, groups.Rows(), size, unit)
+                found[column] = groups.largest_clusters(connection, groups.TableSubset(), size, unit)
             elif column in columns:
-                found[column] = groups.largest_values(connection, groups.Rows(), column, unit)
+                found[column] = groups.largest_values(connection, groups.TableSubset(), column, unit)
     with work.create(LARGEST_FILE) as out:
         out.write(json.dumps(found).encode())

@@ -35,7 +35,7 @@ def describe_remains(garbage: Garbage) -> list[str]:
                 "and the work behind it may hold text that is to be taken down. Run it, and then gc again."
             )
             continue
-        places = [f"  {place}  ({why})" for place, why in _Search(graph, garbage).places()]
+        places = [f"  {place}  ({why})" for place, why in _RemainsSearch(graph, garbage).places()]
         if places:
             lines += [f"Text that {name} takes down may remain in:", *places]
     return lines
@@ -51,7 +51,7 @@ def _takes_down(graph: Graph) -> bool:
     return bool(receipt and receipt.facts["chunks"])
 
 
-class _Search:
+class _RemainsSearch:
     """Looks for one recipe's remains among the files that `gc` leaves."""
 
     def __init__(self, graph: Graph, garbage: Garbage) -> None:

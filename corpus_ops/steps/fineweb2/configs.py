@@ -74,17 +74,17 @@ def _limit(value: float) -> float | None:
     return value if value > 0 else None
 
 
-class Found(NamedTuple):
+class FoundConfigs(NamedTuple):
     """What a folder or an archive has."""
 
     configs: dict[str, Config]  # of the languages that were asked for
     other_names: list[str]  # of the languages whose files were seen, but not parsed
 
 
-def read_configs(location: str, names: Collection[str], fetch: Fetch) -> Found:
+def read_configs(location: str, names: Collection[str], fetch: Fetch) -> FoundConfigs:
     """The settings of those of the named languages that a folder or an archive has."""
     if not names:
-        return Found({}, [])
+        return FoundConfigs({}, [])
     if location.partition("?")[0].endswith(_ARCHIVES):
         files = _in_archive(location, fetch)
     elif "://" in location:
@@ -103,7 +103,7 @@ def read_configs(location: str, names: Collection[str], fetch: Fetch) -> Found:
             f"{redact(location)} has no settings for the recipe's languages. Name the folder `configs` of "
             f"huggingface/fineweb-2, which has files such as deu_Latn{_SUFFIX}, or an archive of it."
         )
-    return Found(configs, sorted(other_names))
+    return FoundConfigs(configs, sorted(other_names))
 
 
 def _in_folder(folder: Path) -> Iterator[tuple[str, bytes]]:
