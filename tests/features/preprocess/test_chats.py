@@ -292,6 +292,24 @@ def test_adding_chats_tokenizes_no_plain_source_again(project, write, keys):
     assert found == [HELLO, "«Plain.<|endoftext|>»", "«Text.<|endoftext|>»"]
 
 
+def test_adding_chats_to_the_end_of_a_mix_tokenizes_only_them(project):
+    sources = {"web": {"url": write_rows(project.folder / "web.jsonl", ["Plain.", "Text."])}}
+    preprocess = {"tokenizer": write_chat_tokenizer(project.folder / "chat-model", TEMPLATE)}
+    chat = {"url": write_rows(project.data / "chat.jsonl", conversations(2)), "messages": "messages"}
+    for added in ({}, {"chat": chat}):
+        sources |= added
+        mix = {"shares": dict.fromkeys(sources, 1), "output": "merged", "max_epochs": 100}
+        project.recipe(sources=sources, preprocess=preprocess, mix=mix)
+        assert project.run().built["preprocess"] == 1
+
+
+def test_labels_that_were_not_kept_are_made_again(project, write):
+    web = {"url": write_rows(project.folder / "web.jsonl", ["Plain."])}
+    for copies in (1, 2):
+        write([{"messages": turns("Hi", "Héllo")}] * copies, others={"web": web}, keep=[])
+        assert shown_documents(project.run().release) == [*[HELLO] * copies, "«Plain.<|endoftext|>»"]
+
+
 def test_a_conversation_that_a_normalizer_makes_too_long_is_dropped(project, write):
     write([{"messages": turns("Hi", "Héllo")}, {"messages": turns("a", "\ufdfa" * 20)}], pack={"length": 400})
     write_chat_tokenizer(project.folder / "chat-model", normalizer={"type": "NFKC"})
