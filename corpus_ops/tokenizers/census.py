@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,13 @@ from numpy.typing import NDArray
 from corpus_ops.tokenizers.encoded import Encoded
 from corpus_ops.tokenizers.fit import Census
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_Texts: TypeAlias = "list[str] | pa.LargeStringArray"
+
 _CHARACTERS_PER_TOKEN = 8  # No tokenizer averages more, outside ASCII.
+_OPENING = 3  # the first characters of a special token, by which a text is picked for a closer look
 
 
 class CensusTaker:
@@ -19,20 +26,23 @@ class CensusTaker:
     def __init__(self, specials: Iterable[str], unknown_id: int | None, marks: Sequence[int]) -> None:
         self._unknown_id, self._marks = unknown_id, list(marks)
         # A pattern for each first character, since `re` searches much faster for a fixed start.
-        by_start = groupby(sorted(set(specials)), lambda token: token[0])
-        self._patterns = [(start, re.compile(any_of(list(tokens)))) for start, tokens in by_start]
+        self._patterns = []
+        self._openings = []  # Arrow compiles a pattern anew for each batch, so these are kept short.
+        for start, same in groupby(sorted(set(specials)), lambda token: token[0]):
+            tokens = list(same)
+            self._patterns.append((start, re.compile(any_of(tokens))))
+            self._openings.append(any_of(sorted({token[:_OPENING] for token in tokens})))
 
-    def take(self, texts: Sequence[str], encoded: Encoded, groups: NDArray[np.intp]) -> dict[int, Census]:
+    def take(self, texts: _Texts, encoded: Encoded, groups: NDArray[np.intp]) -> dict[int, Census]:
         """The census of each group, given the number of each text's group. Skipped texts are not counted."""
         written = np.delete(np.arange(len(texts)), encoded.skipped)
         groups = groups[written]
-        examples = [self.special_in(texts[number]) for number in written.tolist()]
-        is_spelled = np.array([bool(example) for example in examples], bool)
+        is_spelled = self._have_specials(texts)[written]
         tokens = encoded.sizes - len(self._marks)
         unknown = self._unknown_tokens(encoded)
         for place in np.flatnonzero(unknown).tolist():
             known = tokens[place] - unknown[place]
-            unknown[place] = max(unknown[place], _least_lost(texts[written[place]], known))
+            unknown[place] = max(unknown[place], _least_lost(str(texts[written[place]]), known))
             tokens[place] = known + unknown[place]
         found = {}
         for group in np.unique(groups).tolist():
@@ -43,7 +53,7 @@ class CensusTaker:
                 spelled=len(spelled),
                 tokens=int(tokens[own].sum()),
                 unknown=int(unknown[own].sum()),
-                example=examples[spelled[0]] if len(spelled) else "",
+                example=self.special_in(str(texts[written[spelled[0]]])) if len(spelled) else "",
             )
         return found
 
@@ -54,6 +64,20 @@ class CensusTaker:
             if place >= 0 and (found := pattern.search(text, place)):
                 return found[0]
         return ""
+
+    def _have_specials(self, texts: _Texts) -> NDArray[np.bool]:
+        """For each text, whether it holds a special token."""
+        if isinstance(texts, list):
+            return np.array([bool(self.special_in(text)) for text in texts], bool)
+        import pyarrow.compute as pc  # The command `preprocess` gives lists, and need not load Arrow.
+
+        # Decoding every text would take longer than the search, so Arrow first picks the likely ones as they lie.
+        found = np.zeros(len(texts), bool)
+        for opening in self._openings:
+            found |= pc.match_substring_regex(texts, opening).to_numpy(zero_copy_only=False)
+        if found.any():
+            found[found] = self._have_specials(texts.filter(found).to_pylist())
+        return found
 
     def _unknown_tokens(self, encoded: Encoded) -> NDArray[np.int64]:
         """The number of unknown tokens in each document, without those that are its BOS or EOD."""

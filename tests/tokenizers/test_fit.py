@@ -2,10 +2,13 @@
 
 import random
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from corpus_ops.errors import CorpusError
 from corpus_ops.tokenizers.census import CensusTaker
+from corpus_ops.tokenizers.encoded import Encoded, EncodedDocument
 from corpus_ops.tokenizers.tokenizer import load_tokenizer
 from tests.support.real_files import lines, read_pair
 from tests.support.saved_tokenizers import GPT2, config, decoder, token
@@ -130,3 +133,19 @@ def test_the_search_finds_a_token_exactly_when_the_text_holds_one():
         found = CensusTaker(tokens, None, []).special_in(text)
         assert bool(found) == any(each in text for each in tokens)
         assert not found or (found in tokens and found in text)
+
+
+def test_the_census_of_an_arrow_column_counts_the_texts_that_hold_a_token():
+    dice = random.Random(4)
+    letters = "<|[.a \n\t\0\\#&~-^$(é▁😀"
+    document = EncodedDocument(np.array([7], np.uint16), np.array([1], np.int32))
+    for _ in range(200):
+        tokens = ["".join(dice.choices(letters, k=dice.randint(1, 6))) for _ in range(dice.randint(0, 4))]
+        parts = [*letters, *tokens, *(each[:-1] for each in tokens)]
+        texts = ["".join(dice.choices(parts, k=6)) for _ in range(8)]
+        encoded = Encoded.of([None] + [document] * 7, "uint16")
+        taker = CensusTaker(tokens, None, [])
+        census = taker.take(pa.array(texts, pa.large_string()), encoded, np.zeros(8, np.intp))[0]
+        spelled = [text for text in texts[1:] if any(each in text for each in tokens)]
+        assert (census.documents, census.spelled) == (7, len(spelled))
+        assert not spelled or (census.example in tokens and census.example in spelled[0])

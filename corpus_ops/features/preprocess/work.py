@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpus_ops.documents import shards
@@ -63,18 +64,19 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
     firsts = np.array([stretch.first for stretch in stretches])
     modes = np.array([stretch.special_tokens for stretch in stretches])
     rules = [params.turns.get(stretch.source) for stretch in stretches]
+    has_turns = np.array([own is not None for own in rules])
 
     def encode(batch: Documents) -> tuple[_EncodedBatch, Mask]:
         places = np.zeros(len(batch), np.intp)
         if params.sources:
             places = np.searchsorted(firsts, batch["file"].to_numpy(), "right") - 1
-        texts, labels = shards.texts(batch), None
+        texts, labels = batch["text"], None
         if tools.turns:
             encoded, labels = _encode_with_turns(
                 tools, batch, places, modes, rules, params.tokenizer["dtype"]
             )
             # Within turns a special token always stays text, so the user has nothing to decide about it.
-            texts = ["" if rules[place] else text for text, place in zip(texts, places.tolist(), strict=True)]
+            texts = pc.if_else(has_turns[places], "", texts)
         else:
             encoded = _encode(tools.encoders, batch, modes[places], params.tokenizer["dtype"])
         census = tools.census.take(texts, encoded, places)
