@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import jinja2
@@ -17,6 +17,7 @@ from corpus_ops.release.insight.charts import length_chart
 from corpus_ops.release.insight.lookups import meanings
 from corpus_ops.release.insight.summary import summarize
 from corpus_ops.release.insight.tokens import has_bos, tokenizer_of
+from corpus_ops.text.compile_cache import cache_folder, checked
 from corpus_ops.tokenizers.trainer_files import CONFIG, trainer_files
 
 # Files that follow from the rest of a release. They are outside its id, so a new one changes no release.
@@ -36,7 +37,7 @@ def write_pages(release: Release, again: bool) -> None:
     if wanted:
         facts = {"s": summarize(release), "m": release.manifest, "meanings": meanings(release)}
         for name in wanted:
-            text = _environment(name).get_template(f"{name}.jinja").render(facts)
+            text = _render(name, facts)
             # Names of files that are not UTF-8 hold lone surrogates, and any text may hold controls.
             release.store.write(release.path(name), printable(text).encode())
     if release.manifest["tokenizer"] and is_wanted(f"tokenizer/{CONFIG}"):
@@ -44,11 +45,22 @@ def write_pages(release: Release, again: bool) -> None:
             release.store.write(release.path(f"tokenizer/{name}"), content)
 
 
+def _render(page: str, facts: dict[str, Any]) -> str:
+    """Compiling the templates takes far longer than filling them in, so the compiled code is kept between runs."""
+    folder = cache_folder(Path(__file__).parent)
+    if folder is None:
+        return _environment(page, None).get_template(f"{page}.jinja").render(facts)
+    entry = folder / f"{page}-{jinja2.__version__}"
+    with checked(entry):
+        return _environment(page, entry).get_template(f"{page}.jinja").render(facts)
+
+
 @functools.cache
-def _environment(page: str) -> jinja2.Environment:
+def _environment(page: str, cache: Path | None) -> jinja2.Environment:
     is_html = page.endswith(".html")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(cache)) if cache else None,
         autoescape=is_html,
         finalize=None if is_html else _inert,
         undefined=jinja2.StrictUndefined,
