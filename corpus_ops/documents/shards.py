@@ -44,10 +44,14 @@ def documents(
 
 def encode(batch: pa.RecordBatch) -> bytes:
     """One frame."""
+    return frames.pack(payload_of(batch))
+
+
+def payload_of(batch: pa.RecordBatch) -> memoryview:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return frames.pack(memoryview(sink.getvalue()))
+    return memoryview(sink.getvalue())
 
 
 def decode(frame: bytes) -> pa.RecordBatch:

@@ -15,7 +15,7 @@ from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.space import disk
 from corpus_ops.engine.store import records
 from corpus_ops.engine.store.paths import attempt_folder, receipt_path
-from corpus_ops.engine.store.receipts import Receipt, receipt_content
+from corpus_ops.engine.store.receipts import File, Receipt, receipt_content
 from corpus_ops.errors import CorpusError
 
 # For a unit below both of these limits, waiting for the disk costs more than building it again after a power cut.
@@ -58,7 +58,7 @@ def prepare(
     size = sum(file.size for file in finished.files.values())
     durable = seconds >= _TINY_SECONDS or size >= _TINY_BYTES
     if durable:
-        for file in finished.files.values():
+        for file in _lasting_files(graph, unit, finished):
             graph.store.sync(file.location)
     content = receipt_content(
         stage=order.stage,
@@ -79,6 +79,19 @@ def prepare(
         input_size=disk.input_size(graph, unit, order) or size,
     )
     return PendingReceipt(unit, Receipt.of(content), content, durable)
+
+
+def _lasting_files(graph: Graph, unit: Unit, finished: Finished) -> list[File]:
+    """The files that must outlast a power cut.
+
+    The others are deleted so soon that they may never reach the disk. Their reader checks them, and has them built
+    again if they are damaged.
+    """
+    files = list(finished.files.values())
+    bulky = graph.nodes[unit.stage].bulky
+    if bulky and disk.is_short_lived(graph, unit.stage):
+        return [file for file in files if not file.name.startswith(bulky.prefix)]
+    return files
 
 
 def commit(graph: Graph, pending: PendingReceipt, previous: Receipt | None) -> None:

@@ -78,6 +78,17 @@ class Pipeline:
         return set(self.stages) - {stage for phase in self.phases[position:] for stage in phase.stages}
 
     @functools.cached_property
+    def evicted_at_once(self) -> set[str]:
+        """The stages whose bulky files are evicted, and are read only in the phase that writes them."""
+        found = set()
+        for stage, node in self.nodes.items():
+            if self.is_evicted(node) and not self.gatherers(node):
+                own_phase = next(phase for phase in self.phases if stage in phase.stages)
+                if all(reader.stage in own_phase.stages for reader in self.followers(node)):
+                    found.add(stage)
+        return found
+
+    @functools.cached_property
     def _followers(self) -> dict[Node, list[Node]]:
         nodes = self.nodes.values()
         return {node: [other for other in nodes if node in other.consumes] for node in nodes}

@@ -2,6 +2,8 @@
 
 A reader can start at any frame and still notice damage, which the shuffle and the dedup rely on:
 they read byte ranges, so a digest of the whole file would not protect them.
+
+A frame that is not worth compressing is stored plain: a mark, the payload's digest, and then the payload.
 """
 
 import struct
@@ -9,12 +11,17 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
+import xxhash
 import zstandard
 
 from corpus_ops.errors import DamagedError
 
 _LENGTH = struct.Struct("<Q")
 _LARGEST = 1 << 36
+# No zstd frame starts like this. With 8 bytes here and 16 of digest, the payload stays aligned for Arrow.
+_PLAIN = b"plain\0\0\0"
+_DIGEST_AT = _LENGTH.size + len(_PLAIN)
+_PAYLOAD_AT = _DIGEST_AT + 16
 
 
 class _Contexts(threading.local):
@@ -31,14 +38,26 @@ class _Contexts(threading.local):
 _contexts = _Contexts()
 
 
-def pack(payload: bytes | memoryview) -> bytes:
+def digest_of(payload: bytes | memoryview) -> bytes:
+    return xxhash.xxh3_128_digest(payload)
+
+
+def pack(payload: bytes | memoryview, *, compress: bool = True) -> bytes:
     """One frame, ready to be appended to a file."""
+    if not compress:
+        length = _PAYLOAD_AT - _LENGTH.size + len(payload)
+        return b"".join([_LENGTH.pack(length), _PLAIN, digest_of(payload), payload])
     body = _contexts.compressor.compress(payload)
     return _LENGTH.pack(len(body)) + body
 
 
-def unpack(frame: bytes) -> bytes:
+def unpack(frame: bytes) -> bytes | memoryview:
     """The payload of one frame. Raises DamagedError if its checksum is wrong."""
+    if frame.startswith(_PLAIN, _LENGTH.size):
+        payload = memoryview(frame)[_PAYLOAD_AT:]
+        if digest_of(payload) != frame[_DIGEST_AT:_PAYLOAD_AT]:
+            raise DamagedError("a frame in the store is damaged: it does not have its digest")
+        return payload
     try:
         return _contexts.decompressor.decompress(memoryview(frame)[_LENGTH.size :])
     except zstandard.ZstdError as error:

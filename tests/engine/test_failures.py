@@ -128,6 +128,24 @@ def test_damaged_inputs_are_rebuilt(project, served, harm):
     assert trained_on(result.release) == list(chain(*texts))
 
 
+@pytest.mark.parametrize(
+    "harm",
+    [flip_a_bit, lambda path: path.write_bytes(bytes(path.stat().st_size))],
+    ids=["flip", "zeros after a power cut"],
+)
+def test_a_damaged_shard_that_is_not_compressed_is_rebuilt(project, harm):
+    texts = write_chunks(project.data, 1, documents=20)
+    store = open_store(project.root)
+    with start(store, load_recipe(str(project.file)), Request(), Observer(lambda line: None)) as run:
+        build_batch(run, run.phases[0], [0], stage="decompress")
+    (shard,) = stored(project.root, "decompress", "docs*")
+    assert texts[0][10].encode() in shard.read_bytes()
+    harm(shard)
+    result = project.run()
+    assert result.built == {"decompress": 1, "preprocess": 1, "merge": 1}
+    assert trained_on(result.release) == texts[0]
+
+
 def test_a_damaged_receipt_is_no_receipt(project):
     write_chunks(project.data, 2)
     first = project.run()

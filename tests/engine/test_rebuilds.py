@@ -119,6 +119,29 @@ def test_what_another_recipe_has_yet_to_read_is_not_evicted(project):
     assert stored(project.root, "decompress", "docs*") == []
 
 
+def test_shards_are_compressed_only_if_they_stay_and_that_changes_no_key(project):
+    write_rows(project.data / "a.jsonl", [f"{number} " + "The same words. " * 100 for number in range(20)])
+    text_bytes = 20 * 1600
+
+    def shard_sizes():
+        return [receipt["files"]["docs-000000"]["size"] for receipt in receipts(project.root, "decompress")]
+
+    first = project.run()
+    assert shard_sizes()[0] > text_bytes
+
+    project.recipe("waiting", preprocess=None, dedup={}, export={})
+    assert project.run().built["decompress"] == 1
+    assert shard_sizes()[0] < text_bytes / 2
+    project.recipe()
+    again = project.run()
+    assert (again.release, again.built) == (first.release, {})
+
+    project.recipe("kept", preprocess=None, export={"format": "parquet"}, keep=["decompress"])
+    assert project.run().built["decompress"] == 1
+    (kept,) = stored(project.root, "decompress", "docs*")
+    assert kept.stat().st_size < text_bytes / 2
+
+
 def test_keeping_nothing_still_makes_a_rerun_free(project, served):
     texts = write_chunks(project.data, 3)
     project.recipe(url=f"{served.url}/{{00..02}}.jsonl.zst", keep=[])

@@ -1,7 +1,6 @@
 """One attempt at one unit, in the child process: the `Work` that a stage is given, over any store."""
 
 import functools
-import hashlib
 import io
 import resource
 import shutil
@@ -19,7 +18,7 @@ from corpus_ops.engine.store import Store
 from corpus_ops.engine.store.digests import DigestCheck, Digesting, Digests, checked, vanishing
 from corpus_ops.engine.store.paths import PARTIAL_DOWNLOADS, attempt_folder
 from corpus_ops.engine.store.receipts import File
-from corpus_ops.errors import DamagedError, DataError, PassingError
+from corpus_ops.errors import DataError, PassingError
 from corpus_ops.formats import joining
 
 # Seconds between two reports of progress, and before the first one. A tiny unit ends before it reports anything.
@@ -92,10 +91,10 @@ class Attempt:
         self.opened.append(file)
         with vanishing(self._store, file), self._store.local(file.location, self.scratch) as path:
             with path.open("rb") as stream:
-                if hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256:
-                    raise DamagedError(
-                        f"{self._store.root}/{file.location} does not have its recorded digest"
-                    )
+                check = DigestCheck(self._store, file)
+                while block := stream.read(1 << 18):
+                    check.update(block)
+                check.finish()
             try:
                 yield path
             except DataError:
@@ -103,9 +102,9 @@ class Attempt:
                 raise
 
     @contextmanager
-    def create(self, name: str) -> Iterator[IO[bytes]]:
+    def create(self, name: str, identity: Callable[[], str] | None = None) -> Iterator[IO[bytes]]:
         with self._store.create(f"{self._folder}/{name}", durable=False) as target:
-            digests = Digests()
+            digests = Digests(identity)
             raw = Digesting(target, digests)
             with io.BufferedWriter(raw, 1 << 16) as stream:
                 yield stream

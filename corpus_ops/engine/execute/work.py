@@ -4,7 +4,7 @@ The engine hashes exactly those two into the unit's key, so a stage must read no
 write the same bytes whatever `workers` and `memory` are. It sees no scheme, no store path and no clock.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,8 +64,14 @@ class Work(Protocol):
     def local(self, file: File) -> AbstractContextManager[Path]:
         """A local path whose digest has been checked."""
 
-    def create(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        """A new output, written from start to end; it can `tell` but not `seek`."""
+    def create(
+        self, name: str, identity: Callable[[], str] | None = None
+    ) -> AbstractContextManager[IO[bytes]]:
+        """A new output, written from start to end; it can `tell` but not `seek`.
+
+        A file whose content can be stored in several ways has an `identity`. It is called once the file is written,
+        and gives the digest that stands for the file's SHA-256 in keys. Such a file cannot go into a release.
+        """
 
     def join(self, files: Sequence[File], name: str) -> None:
         """Write an output that is these inputs end to end, and check them. A single input is linked, not copied."""

@@ -32,6 +32,11 @@ def count_of_units(graph: Graph, node: Node) -> int:
     return node.over.guess(graph) if node.over.guess else 1
 
 
+def is_short_lived(graph: Graph, stage: str) -> bool:
+    """Whether the stage's bulky files lie on a disk only until their own unit has passed through its phase."""
+    return isinstance(graph.store, LocalStore) and stage in graph.pipeline.evicted_at_once
+
+
 def _reads_source(node: Node) -> bool:
     return node.over is CHUNKS and all(link.node.fetches for link in node.reads)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -16,18 +16,21 @@ _BLOCK = 1 << 20
 
 
 class Digests:
-    """Computes the two digests that a receipt records of a new file."""
+    """Computes the two digests that a receipt records of a new file. See `Work.create` for `identity`."""
 
-    def __init__(self) -> None:
+    def __init__(self, identity: Callable[[], str] | None = None) -> None:
+        self._identity = identity
         self._sha256 = hashlib.sha256()
         self._xxh3 = xxhash.xxh3_128()
 
     def update(self, data: Any) -> None:
-        self._sha256.update(data)
+        if not self._identity:
+            self._sha256.update(data)
         self._xxh3.update(data)
 
     def recorded(self) -> dict[str, str]:
-        return {"sha256": self._sha256.hexdigest(), "xxh3": self._xxh3.hexdigest()}
+        identity = self._identity or self._sha256.hexdigest
+        return {"sha256": identity(), "xxh3": self._xxh3.hexdigest()}
 
 
 class DigestCheck:

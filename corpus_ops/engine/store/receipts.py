@@ -23,7 +23,7 @@ class File:
 
     name: str
     size: int
-    sha256: str
+    sha256: str  # It stands for the file in keys. A shard's is that of its content: see `Work.create`.
     location: str
     xxh3: str | None = None  # This digest finds damage at less cost. Assets have none.
 

@@ -18,6 +18,7 @@ from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.nodes import CHUNKS, Bulky, Link, Node, Same
 from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.space import disk
 from corpus_ops.errors import DataError
 from corpus_ops.features.read import crawl_columns, releases
 from corpus_ops.features.read.download import DOWNLOAD
@@ -60,6 +61,8 @@ class DecompressParams(Params):
     allow: tuple[str, ...] = Field(default=(), exclude=True)
     rows: int | None = None
     may_quote: bool = True  # whether the mask and the log may quote a bad row
+    # Shards count in later keys by their content, so this changes no key.
+    compress: bool = Field(default=True, exclude=True)
 
     @property
     def name(self) -> str:
@@ -88,7 +91,7 @@ class Decompress(FirstFeature):
 
         def params(graph: Graph, number: int) -> DecompressParams:
             chunk = graph.plan.chunks[number]
-            return self._params(chunk, sources[chunk.source], may_quote)
+            return self._params(chunk, sources[chunk.source], may_quote, _is_compressed(graph))
 
         data: list[Link] = []
         if any(source.is_remote for source in sources.values()):
@@ -107,7 +110,7 @@ class Decompress(FirstFeature):
             params=params,
             run=f"{__name__}.work:decompress",
             bulky=Bulky(TEXT, "decompress"),
-            size=lambda graph, number: STORED_PER_BYTE * _text_size(graph, number),
+            size=_stored_size,
             reasons=reasons,
             libraries=("orjson", "pyarrow", "zstandard"),
             keys={
@@ -160,7 +163,7 @@ class Decompress(FirstFeature):
         pinned = graph.plan.pins.get(releases.PIN, {})
         return {f"sources.{name}.release": [release["id"]] for name, release in pinned.items()}
 
-    def _params(self, chunk: Chunk, source: ReadKeys, may_quote: bool) -> DecompressParams:
+    def _params(self, chunk: Chunk, source: ReadKeys, may_quote: bool, compress: bool) -> DecompressParams:
         version: tuple[str, str] | None = (chunk.file.identity, chunk.file.pin)
         if source.release:
             # The pin is the file's digest, so the next release need not read the same file again.
@@ -189,6 +192,7 @@ class Decompress(FirstFeature):
             allow=tuple(sorted(set(source.allow))),
             rows=chunk.rows,
             may_quote=may_quote or source.reference,
+            compress=compress,
         )
 
 
@@ -236,6 +240,16 @@ def _references_share(graph: Graph, number: int) -> float:
         return size * _TEXT_PER_COMPRESSED_BYTE / sum(not chunk.skipped for chunk in chunks)
 
     return graph.once(_references_share, share, files_of=None)
+
+
+def _is_compressed(graph: Graph) -> bool:
+    """Compressing and decompressing are a fifth of the work of tokenizing a file, so they must save lasting space."""
+    return not disk.is_short_lived(graph, "decompress")
+
+
+def _stored_size(graph: Graph, number: int) -> float:
+    share = STORED_PER_BYTE if _is_compressed(graph) else 1
+    return share * _text_size(graph, number)
 
 
 def _text_size(graph: Graph, number: int) -> float:

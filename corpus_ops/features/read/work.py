@@ -1,8 +1,10 @@
 """Reading one source file, and cutting its documents into shards."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,30 +22,31 @@ from corpus_ops.documents.sizing import Cutter
 from corpus_ops.engine.execute.pool import ordered_map
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.features.read import DecompressParams, crawl_columns, reading
+from corpus_ops.formats import frames
 from corpus_ops.formats.notes import without_quotation
 from corpus_ops.formats.reader import Block, Drop, Notes, Tally
 from corpus_ops.notation import count_of
 from corpus_ops.sources import check_unchanged, local_digest
 
 
+class _Piece(NamedTuple):
+    """Some documents that go into one shard."""
+
+    frame: bytes
+    digest: bytes  # of the frame's payload, so it is the same whether or not the frame is compressed
+    documents: int
+
+
 class _Parsed(NamedTuple):
     """What a worker makes of one block of the file."""
 
-    frame: bytes
+    piece: _Piece
     sizes: NDArray[np.int64]  # of each document with its fields
     columns: pa.RecordBatch
     notes: Notes
     last_row: int  # the highest row that became a document or was dropped
     position: int  # in the file
     is_crawl: bool
-
-
-class _Piece(NamedTuple):
-    """A frame, or the part of one, that goes into one shard."""
-
-    shard: int
-    frame: bytes
-    documents: int
 
 
 def decompress(params: DecompressParams, work: Work) -> Outcome:
@@ -54,10 +57,12 @@ def decompress(params: DecompressParams, work: Work) -> Outcome:
         work.create(AS_READ) if params.rows else nullcontext() as sample,
     ):
         reader = _FileReader(path, params, work, ledger, columns)
-        for shard, pieces in itertools.groupby(reader.pieces(), lambda piece: piece.shard):
-            with work.create(f"{TEXT}-{shard:06}") as out:
-                for piece in pieces:
+        for shard, pieces in itertools.groupby(reader.pieces(), itemgetter(0)):
+            content = hashlib.sha256()
+            with work.create(f"{TEXT}-{shard:06}", identity=content.hexdigest) as out:
+                for _, piece in pieces:
                     out.write(piece.frame)
+                    content.update(piece.digest)
                     if sample:  # The shards may be deleted before the sample's release takes its texts.
                         sample.write(piece.frame)
                     ledger.written += piece.documents
@@ -101,7 +106,8 @@ class _FileReader:
         self._tally = Tally(params.name, self._options)
         self.is_crawl = False
 
-    def pieces(self) -> Iterator[_Piece]:
+    def pieces(self) -> Iterator[tuple[int, _Piece]]:
+        """The documents in order, each piece with the number of its shard."""
         work, size = self._work, self._path.stat().st_size
         work.facts.update(last_row=0, text_bytes=0)
         work.progress(0, size)
@@ -113,11 +119,16 @@ class _FileReader:
             self._account(parsed)
             work.progress(parsed.position, size)
             for shard, start, end in cutter.cut(parsed.sizes):
-                frame = parsed.frame
-                if end - start < len(parsed.sizes):
-                    frame = shards.encode(shards.decode(frame).take(np.arange(start, end)))
-                yield _Piece(shard, frame, end - start)
+                piece = parsed.piece
+                if end - start < piece.documents:
+                    piece = self._piece_of(shards.decode(piece.frame).take(np.arange(start, end)))
+                yield shard, piece
         self._finish()
+
+    def _piece_of(self, batch: shards.Documents) -> _Piece:
+        payload = shards.payload_of(batch)
+        frame = frames.pack(payload, compress=self._params.compress)
+        return _Piece(frame, frames.digest_of(payload), len(batch))
 
     def _parse(self, block: Block) -> _Parsed:
         rows = reading.parse(block, self._params, self._options)
@@ -130,7 +141,7 @@ class _FileReader:
         if crawl_columns.is_crawl(self._params.path):
             columns |= crawl_columns.columns_of(batch["fields"], are_pages=block.kind == "warc")
         return _Parsed(
-            frame=shards.encode(batch),
+            piece=self._piece_of(batch),
             sizes=shards.row_sizes(batch),
             columns=pa.record_batch(columns),
             notes=rows.notes,
