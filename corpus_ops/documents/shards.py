@@ -10,7 +10,7 @@ A batch has these columns:
                            key before it
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -26,6 +26,8 @@ Documents: TypeAlias = pa.RecordBatch
 
 # Shards and piles are cut by the size of what the rows came with, so a new column moves no cut.
 _NOT_CONTENT = ("row", "file", "high", "low", "columns", "is_bare")
+_DECODED_TOGETHER = 1 << 17  # bytes
+_END_OF_STREAM = 8  # bytes
 
 
 def documents(
@@ -56,6 +58,42 @@ def payload_of(batch: pa.RecordBatch) -> memoryview:
 
 def decode(frame: bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(frames.unpack(frame)).read_next_batch()
+
+
+def decode_together(
+    payloads: Iterable[tuple[int, bytes | memoryview]],
+) -> Iterator[tuple[NDArray[np.int64], pa.RecordBatch]]:
+    """The rows of unpacked frames in order. Each frame comes with a number, which each of its rows gets.
+
+    Small neighbours with the same schema become one batch, since every call to Arrow costs more than their rows do.
+    """
+    waiting: list[tuple[int, bytes | memoryview]] = []
+    schema, size = b"", 0
+    for number, payload in payloads:
+        if waiting and (size + len(payload) > _DECODED_TOGETHER or payload[: len(schema)] != schema):
+            yield _decode_as_one(waiting, schema)
+            waiting = []
+        if not waiting:
+            # An Arrow stream opens with 4 bytes of marker, the length of the schema in 4 more, and the schema.
+            schema, size = bytes(payload[: 8 + int.from_bytes(payload[4:8], "little")]), 0
+        waiting.append((number, payload))
+        size += len(payload)
+        if size > _DECODED_TOGETHER:  # A huge frame must not wait in memory while the next one is read.
+            yield _decode_as_one(waiting, schema)
+            waiting = []
+    if waiting:
+        yield _decode_as_one(waiting, schema)
+
+
+def _decode_as_one(
+    payloads: Sequence[tuple[int, bytes | memoryview]], schema: bytes
+) -> tuple[NDArray[np.int64], pa.RecordBatch]:
+    stream = payloads[0][1]
+    if len(payloads) > 1:
+        stream = b"".join([schema, *(payload[len(schema) : -_END_OF_STREAM] for _, payload in payloads)])
+    batches = list(pa.ipc.open_stream(stream))
+    numbers = np.repeat([number for number, _ in payloads], [batch.num_rows for batch in batches])
+    return numbers, pa.concat_batches(batches) if len(batches) > 1 else batches[0]
 
 
 def replaced(batch: Documents, name: str, values: pa.Array) -> Documents:

@@ -12,12 +12,13 @@ how the workers happened to divide them.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.sides import ColumnKind
@@ -80,6 +81,20 @@ def read_side_file(work: Work, file: File) -> Iterator[pa.RecordBatch]:
     with work.stream(file) as stream:
         for frame in frames.read_frames(stream, file.size):
             yield shards.decode(frame)
+
+
+def read_side_files(
+    work: Work, files: Iterable[tuple[int, File]]
+) -> Iterator[tuple[NDArray[np.int64], pa.RecordBatch]]:
+    """The rows of many files in order, each with the number that its file came with. Small files share a batch."""
+
+    def payloads() -> Iterator[tuple[int, bytes | memoryview]]:
+        for number, file in files:
+            with work.stream(file) as stream:
+                for frame in frames.read_frames(stream, file.size):
+                    yield number, frames.unpack(frame)
+
+    return shards.decode_together(payloads())
 
 
 class SideLookup:

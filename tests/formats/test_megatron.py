@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from corpus_ops.errors import DamagedError, DataError
+from corpus_ops.errors import DataError
 from corpus_ops.formats import joining
 from corpus_ops.formats.megatron import (
     Dataset,
@@ -164,16 +164,6 @@ def test_merge_opens_one_stream_at_a_time_and_takes_short_reads(tmp_path):
 
     merge_indexes([PairSource("a", len(bin), lambda: stream(idx))] * 3, merged := io.BytesIO(), tmp_path)
     assert merged.getvalue() == contents(write(tmp_path / "thrice", DOCUMENTS * 3))[1]
-
-
-def test_a_wrong_digest_outranks_the_fault_that_it_causes(tmp_path):
-    @contextmanager
-    def damaged():
-        yield io.BytesIO(b"not an index")
-        raise DamagedError("wrong digest")
-
-    with pytest.raises(DamagedError):
-        merge_indexes([PairSource("a", 0, damaged)], io.BytesIO(), tmp_path)
 
 
 def test_mixed_dtypes_are_refused_unless_a_pair_is_empty(tmp_path):

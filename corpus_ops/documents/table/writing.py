@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
-from corpus_ops.documents.origin_keys import LAST_ROW, ROW_BITS, origin_keys
+from corpus_ops.documents.origin_keys import LAST_ROW, ROW_BITS, OriginKeys, origin_keys
 from corpus_ops.documents.side_files import ARROW_TYPES
 from corpus_ops.documents.sides import ColumnKind
 from corpus_ops.documents.sorts.records import Records, join
@@ -38,14 +38,14 @@ _BYTES_IN_A_GROUP = 32_000_000
 
 
 class Joined(NamedTuple):
-    """What the pipeline knows of some rows of one source file."""
+    """What the pipeline knows of some rows."""
 
     columns: Mapping[str, pa.Array]
     is_withheld: NDArray[np.bool_]
 
 
-# It gets a file's number, some of its rows in order, and which of those were written.
-Join = Callable[[int, NDArray[np.uint64], NDArray[np.bool_]], Joined]
+# It gets the origins of some rows in order, and which of those were written.
+Join = Callable[[OriginKeys, NDArray[np.bool_]], Joined]
 
 
 class TableWriter:
@@ -142,15 +142,11 @@ class TableWriter:
         files, rows = fates["key"] >> ROW_BITS, fates["key"] & LAST_ROW
         is_dropped = fates["fate"] != 0
         has_keeper = is_dropped & (fates["target"] != 0)
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         if join_columns:
-            starts = np.flatnonzero(group_starts(files))
-            parts = []
-            for start, end in zip(starts, [*starts[1:], len(files)], strict=True):
-                parts.append(join_columns(int(files[start]), rows[start:end], ~is_dropped[start:end]))
-            has_keeper &= ~np.concatenate([part.is_withheld for part in parts])
-            for name in parts[0].columns:
-                columns[name] = pa.concat_arrays([part.columns[name] for part in parts])
+            joined = join_columns(np.ascontiguousarray(fates["key"]), ~is_dropped)
+            has_keeper &= ~joined.is_withheld
+            columns.update(joined.columns)
 
         def if_written(field: str) -> pa.Array:
             return pa.array(fates[field].astype(np.int64), mask=is_dropped)

@@ -6,16 +6,24 @@ import resource
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
-from corpus_ops.engine.execute.work import WorkOrder
+from corpus_ops.engine.execute.work import SMALL_FILE, WorkOrder
 from corpus_ops.engine.store import Store
-from corpus_ops.engine.store.digests import DigestCheck, Digesting, Digests, checked, vanishing
+from corpus_ops.engine.store.digests import (
+    DigestCheck,
+    Digesting,
+    Digests,
+    checked,
+    read_unchecked,
+    unchecked,
+    vanishing,
+)
 from corpus_ops.engine.store.paths import PARTIAL_DOWNLOADS, attempt_folder
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.errors import DataError, PassingError
@@ -70,21 +78,25 @@ class Attempt:
     def resume(self) -> Path:
         return self._store.scratch / PARTIAL_DOWNLOADS / self._key
 
-    @contextmanager
-    def open(self, file: File) -> Iterator[IO[bytes]]:
+    def open(self, file: File) -> AbstractContextManager[IO[bytes]]:
         self.opened.append(file)
-        with vanishing(self._store, file), self._store.open(file.location) as stream:
-            yield stream
+        if file.size <= SMALL_FILE:
+            return io.BytesIO(read_unchecked(self._store, file))
+        return unchecked(self._store, file)
 
-    @contextmanager
-    def stream(self, file: File) -> Iterator[IO[bytes]]:
+    def stream(self, file: File) -> AbstractContextManager[IO[bytes]]:
+        if file.size <= SMALL_FILE:
+            return io.BytesIO(self.read(file))
         self.opened.append(file)
-        with checked(self._store, file) as stream:
-            yield stream
+        return checked(self._store, file)
 
     def read(self, file: File) -> bytes:
-        with self.stream(file) as stream:
-            return stream.read()
+        self.opened.append(file)
+        content = read_unchecked(self._store, file)
+        check = DigestCheck(self._store, file)
+        check.update(content)
+        check.finish()
+        return content
 
     @contextmanager
     def local(self, file: File) -> Iterator[Path]:

@@ -15,6 +15,9 @@ from pydantic import BaseModel, ConfigDict
 from corpus_ops.engine.store.receipts import Counts, File
 from corpus_ops.settings import Stable
 
+# An input of at most these bytes is read in one call, however it is opened. A stream would cost more than the bytes.
+SMALL_FILE = 1 << 16
+
 
 class Params(Stable):
     """A stage's settings for one unit. A field is hashed, unless at its default or `Field(exclude=True)`."""
@@ -56,7 +59,7 @@ class Work(Protocol):
         """Open an input for seeking, unchecked. This is for `formats.frames` files, which check themselves."""
 
     def stream(self, file: File) -> AbstractContextManager[IO[bytes]]:
-        """Open an input to read in order. Leaving the block raises DamagedError if its digest is wrong."""
+        """Open an input to read in order. A wrong digest raises DamagedError, at the latest on leaving the block."""
 
     def read(self, file: File) -> bytes:
         """Read all of a small input, and check it."""

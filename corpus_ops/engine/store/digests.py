@@ -82,10 +82,23 @@ class Digesting(io.RawIOBase):
         self.size += len(view)
 
 
+def read_unchecked(store: Store, file: File) -> bytes:
+    content = store.read(file.location)
+    if content is None:
+        raise _gone(store, file)
+    return content
+
+
+@contextmanager
+def unchecked(store: Store, file: File) -> Iterator[IO[bytes]]:
+    with vanishing(store, file), store.open(file.location) as stream:
+        yield stream
+
+
 @contextmanager
 def checked(store: Store, file: File) -> Iterator[IO[bytes]]:
     """Open a file. Leaving the block reads the rest, and raises DamagedError unless it has its recorded digest."""
-    with vanishing(store, file), store.open(file.location) as source:
+    with unchecked(store, file) as source:
         check = DigestCheck(store, file)
         raw = Digesting(source, check)
         stream = io.BufferedReader(raw, 1 << 16)
@@ -108,7 +121,7 @@ def vanishing(store: Store, file: File) -> Iterator[None]:
     except FileNotFoundError:
         if store.size(file.location) is not None:
             raise
-        raise DamagedError(f"{store.root}/{file.location} is gone") from None
+        raise _gone(store, file) from None
 
 
 def is_present(store: Store, file: File) -> bool:
@@ -123,6 +136,10 @@ def is_intact(store: Store, file: File) -> bool:
             return True
     except DamagedError:
         return False
+
+
+def _gone(store: Store, file: File) -> DamagedError:
+    return DamagedError(f"{store.root}/{file.location} is gone")
 
 
 def _finish(raw: Digesting, check: DigestCheck, file: File) -> None:

@@ -6,7 +6,7 @@ origins recorded at the far end plus the drops recorded on the way.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from corpus_ops.documents.assembly import Assembly
 from corpus_ops.documents.docs import AS_READ, VERSIONS, Docs
@@ -21,6 +21,7 @@ from corpus_ops.engine.nodes import CHUNKS, ONCE, All, Link, Node
 
 COPY_OF = "copy of "  # the role of a file that goes into provenance/ as it is
 WITHHELD = "withheld"
+MANY_CHUNKS = -1  # the chunk of a file from after the shuffle, in which each row names its own
 
 
 @dataclass(frozen=True, slots=True)  # There is one for each file, and a pydantic model is ten times the size.
@@ -35,19 +36,19 @@ class FileEntry:
     dataset: str | None
 
 
-class OriginsOwner(Params):
+class OriginsOwner(NamedTuple):
     """The split and the chunk that a file of origins belongs to."""
 
     split: str
-    chunk: int | None  # None after the shuffle, when each row says it
+    chunk: int
 
 
-class MaskOwner(Params):
+class MaskOwner(NamedTuple):
     """The section of the recipe and the chunk that a mask belongs to."""
 
     section: str
-    chunk: int | None  # None after the shuffle, when each row says it
-    may_tell_of_withheld: bool = False  # whether its details are kept for the rows that are withheld
+    chunk: int
+    may_tell_of_withheld: bool  # whether its details are kept for the rows that are withheld
 
 
 class TableColumn(Params):
@@ -224,7 +225,7 @@ class _Audit:
         owners = []
         for split, link in zip(self._docs.splits, self.origins, strict=True):
             for number in link.by_number(graph):
-                owners.append(OriginsOwner(split=split, chunk=number if link.node.over is CHUNKS else None))
+                owners.append(OriginsOwner(split, number if link.node.over is CHUNKS else MANY_CHUNKS))
         return tuple(owners)
 
     def _mask_owners(self, graph: Graph) -> tuple[MaskOwner, ...]:
@@ -234,6 +235,6 @@ class _Audit:
             is_by_chunk = mask.node.over in (CHUNKS, ONCE)
             may_tell = withheld is not None and withheld.node is mask.node
             for number in mask.every.by_number(graph):
-                chunk = number if is_by_chunk else None
+                chunk = number if is_by_chunk else MANY_CHUNKS
                 owners.append(MaskOwner(section=section, chunk=chunk, may_tell_of_withheld=may_tell))
         return tuple(owners)

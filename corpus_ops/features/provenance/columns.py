@@ -1,5 +1,7 @@
 """Joining the pipeline's columns to the rows of the table `documents`, less what a release must not tell."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 import numpy as np
@@ -7,71 +9,80 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpus_ops.documents.side_files import ARROW_TYPES, SideLookup
-from corpus_ops.documents.sides import files_by_chunk
+from corpus_ops.documents.origin_keys import LAST_ROW, ROW_BITS, OriginKeys, origin_keys
+from corpus_ops.documents.side_files import ARROW_TYPES, SideLookup, read_side_files
 from corpus_ops.documents.table.writing import Joined
 from corpus_ops.engine.execute.work import Work
 from corpus_ops.engine.store.receipts import File
-from corpus_ops.features.provenance import WITHHELD, ProvenanceParams
+from corpus_ops.features.provenance import WITHHELD, ProvenanceParams, TableColumn
 
 
 class ChunkSides:
-    """The side files of one chunk after another. Only those of the chunk that was last asked for are open."""
+    """The side files of one chunk after another. For each role, only the file that was last asked for is open."""
 
     def __init__(self, params: ProvenanceParams, work: Work, files: ExitStack) -> None:
         self._work = work
-        self.inputs = files_by_chunk(work, params.sides)
-        self._open = files.enter_context(ExitStack())
-        self._chunk = -1
-        self._lookups: dict[File, SideLookup] = {}
+        self.files: dict[str, dict[int, File]] = defaultdict(dict)  # by role and chunk
+        waiting = {role: iter(own) for role, own in work.inputs.items()}
+        for role, chunk in params.sides:
+            self.files[role][chunk] = next(waiting[role])
+        self._open = {role: files.enter_context(ExitStack()) for role in self.files}
+        self._lookups: dict[str, tuple[int, SideLookup]] = {}
 
     def entries(self, chunk: int, role: str, rows: pa.Array) -> pa.RecordBatch | None:
         """What a side file has for these ascending rows, among entries for other rows. None if it has nothing."""
-        file = self.file(chunk, role)
+        file = self.files[role].get(chunk)
         if not file or not len(rows):
             return None
-        if chunk != self._chunk:
-            self._open.close()
-            self._chunk, self._lookups = chunk, {}
-        if file not in self._lookups:
-            self._lookups[file] = SideLookup(self._work, file, self._open)
-        return self._lookups[file].around(rows[0].as_py(), rows[-1].as_py())
+        if role not in self._lookups or self._lookups[role][0] != chunk:
+            self._open[role].close()
+            self._lookups[role] = chunk, SideLookup(self._work, file, self._open[role])
+        return self._lookups[role][1].around(rows[0].as_py(), rows[-1].as_py())
 
-    def file(self, chunk: int, role: str) -> File | None:
-        files = self.inputs.get(chunk, {}).get(role)
-        return files[0] if files else None
+    def entries_across(self, role: str, origins: OriginKeys) -> Iterator[tuple[OriginKeys, pa.RecordBatch]]:
+        """As `entries`, for a run of the table's rows that may span many chunks. Each entry comes with its origin."""
+        first, last = int(origins[0] >> ROW_BITS), int(origins[-1] >> ROW_BITS)
+        files = self.files[role]
+        # The chunks in between are wanted whole, and are small enough for that.
+        whole = [(chunk, files[chunk]) for chunk in range(first + 1, last) if chunk in files]
+        for chunks, batch in read_side_files(self._work, whole):
+            yield origin_keys(chunks, batch["row"].to_numpy()), batch
+        for chunk in sorted({first, last}):
+            rows = origins[origins >> ROW_BITS == chunk] & LAST_ROW
+            batch = self.entries(chunk, role, pa.array(rows))
+            if batch is not None:
+                yield origin_keys(chunk, batch["row"].to_numpy()), batch
 
-    def withheld(self, chunk: int, rows: pa.Array) -> NDArray[np.bool_]:
-        entries = self.entries(chunk, WITHHELD, rows)
-        if entries is None:
-            return np.zeros(len(rows), np.bool_)
-        return np.isin(rows.to_numpy(), entries["row"].to_numpy())
+    def withheld(self, origins: OriginKeys) -> NDArray[np.bool_]:
+        found = [keys for keys, _ in self.entries_across(WITHHELD, origins)]
+        return np.isin(origins, np.concatenate([origins[:0], *found]))
 
 
 def join_columns(
-    params: ProvenanceParams,
-    sides: ChunkSides,
-    chunk: int,
-    numbers: NDArray[np.uint64],
-    is_written: NDArray[np.bool_],
+    params: ProvenanceParams, sides: ChunkSides, origins: OriginKeys, is_written: NDArray[np.bool_]
 ) -> Joined:
-    rows = pa.array(numbers)
-    is_withheld = sides.withheld(chunk, rows)
-    # By role: the entries of its file, and the place of each row among them.
-    matches = {}
-    for role in {column.role for column in params.columns}:
-        entries = sides.entries(chunk, role, rows)
-        if entries is not None:
-            matches[role] = entries, pc.index_in(rows, entries["row"])
+    is_withheld = sides.withheld(origins)
     columns = {}
-    for column in params.columns:
-        entries, places = matches.get(column.role, (None, None))
-        if entries is None or column.name not in entries.schema.names:
-            columns[column.name] = pa.nulls(len(rows), ARROW_TYPES[column.kind])
-            continue
-        is_hidden = is_withheld | ~is_written if column.may_quote else is_withheld
-        values = entries[column.name].take(pc.if_else(is_hidden, None, places)).cast(ARROW_TYPES[column.kind])
-        if column.kind == "number":
-            values = pc.if_else(pc.is_nan(values), None, values)  # `select` too reads NaN as null.
-        columns[column.name] = values
+    for role in dict.fromkeys(column.role for column in params.columns):
+        entries = list(sides.entries_across(role, origins))
+        places = pc.index_in(origins, pa.array(np.concatenate([origins[:0], *(keys for keys, _ in entries)])))
+        for column in params.columns:
+            if column.role == role:
+                is_hidden = is_withheld | ~is_written if column.may_quote else is_withheld
+                values = _values(column, [batch for _, batch in entries])
+                columns[column.name] = values.take(pc.if_else(is_hidden, None, places))
     return Joined(columns, is_withheld)
+
+
+def _values(column: TableColumn, batches: list[pa.RecordBatch]) -> pa.Array:
+    kind = ARROW_TYPES[column.kind]
+    parts = [pa.nulls(0, kind)]
+    for batch in batches:
+        if column.name in batch.schema.names:
+            parts.append(batch[column.name].cast(kind))
+        else:
+            parts.append(pa.nulls(len(batch), kind))
+    values = pa.concat_arrays(parts)
+    if column.kind == "number":
+        return pc.if_else(pc.is_nan(values), None, values)  # `select` too reads NaN as null.
+    return values

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.docs import AS_READ, VERSIONS
+from corpus_ops.documents.origin_keys import origin_keys
 from corpus_ops.documents.reader import cut_spans_out
 from corpus_ops.documents.shards import Documents
 from corpus_ops.documents.side_files import read_side_file
@@ -54,12 +55,9 @@ def write_texts(params: ProvenanceParams, sides: ChunkSides, work: Work) -> None
 
 
 def _documents(params: ProvenanceParams, sides: ChunkSides, work: Work) -> Iterator[dict[str, Any]]:
-    for chunk in sides.inputs:
-        file = sides.file(chunk, AS_READ)
-        if not file:
-            continue
+    for chunk, file in sides.files[AS_READ].items():
         for batch in read_side_file(work, file):
-            batch = batch.filter(~sides.withheld(chunk, batch["row"]))
+            batch = batch.filter(~sides.withheld(origin_keys(chunk, batch["row"].to_numpy())))
             if not len(batch):
                 continue
             changes = _changes(params, sides, chunk, batch)

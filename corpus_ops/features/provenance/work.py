@@ -3,7 +3,7 @@
 import functools
 import json
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corpus_ops.documents.ledger import ORIGIN, read_origins, read_raw_records
+from corpus_ops.documents.ledger import ORIGIN, read_raw_records
+from corpus_ops.documents.side_files import read_side_files
 from corpus_ops.documents.signatures import DUPLICATE
 from corpus_ops.documents.splits import phases_of
 from corpus_ops.documents.table import OWN_COLUMNS, TABLE_FILE
@@ -21,7 +22,7 @@ from corpus_ops.documents.table.writing import TableWriter
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.engine.store.receipts import Counts
 from corpus_ops.errors import CorpusError
-from corpus_ops.features.provenance import COPY_OF, ProvenanceParams
+from corpus_ops.features.provenance import COPY_OF, MANY_CHUNKS, ProvenanceParams
 from corpus_ops.features.provenance.columns import ChunkSides, join_columns
 from corpus_ops.features.provenance.drops import DROP, DropsWriter
 from corpus_ops.features.provenance.quotations import blank_clusters, blanked_reports
@@ -47,8 +48,7 @@ def provenance(params: ProvenanceParams, work: Work) -> Outcome:
     _add_duplicates(table, work)
     with ExitStack() as files:
         drops = DropsWriter(params, work, table, files)
-        for owner, file in zip(params.masks, work.inputs["masks"], strict=True):
-            drops.add(owner, file)
+        drops.add_masks()
     _write_index(params, tallies, drops, work)
 
     by_source = _audit(params, tallies, drops.counts)
@@ -78,19 +78,19 @@ def provenance(params: ProvenanceParams, work: Work) -> Outcome:
 def _write_origins(split: str, params: ProvenanceParams, table: TableWriter, work: Work) -> _SplitTally:
     documents, sizes = np.zeros((2, len(params.files)), np.int64)
     lengths = np.zeros(_LENGTH_BINS, np.int64)
+    owned = zip(params.origins, work.inputs["origins"], strict=True)
+    files = [(owner.chunk, file) for owner, file in owned if owner.split == split]
     with work.create(f"{split}.origins") as out:
-        for owner, file in zip(params.origins, work.inputs["origins"], strict=True):
-            if owner.split != split:
-                continue
-            for written in read_origins(work, file):
-                origins = np.zeros(len(written), ORIGIN)
-                origins["file"] = written["file"] if owner.chunk is None else owner.chunk
-                origins["row"] = written["row"]
-                out.write(origins.tobytes())
-                table.add_written(split, origins, written["size"] if params.has_tokens else None)
-                np.add.at(documents, origins["file"], 1)
-                np.add.at(sizes, origins["file"], written["size"].astype(np.int64))
-                np.add.at(lengths, np.log2(np.maximum(written["size"], 1)).astype(np.intp), 1)
+        for chunks, written in read_side_files(work, files):
+            origins = np.zeros(len(written), ORIGIN)
+            origins["file"] = np.where(chunks == MANY_CHUNKS, written["file"].to_numpy(), chunks)
+            origins["row"] = written["row"].to_numpy()
+            size = written["size"].to_numpy()
+            out.write(origins.tobytes())
+            table.add_written(split, origins, size if params.has_tokens else None)
+            np.add.at(documents, origins["file"], 1)
+            np.add.at(sizes, origins["file"], size.astype(np.int64))
+            np.add.at(lengths, np.log2(np.maximum(size, 1)).astype(np.intp), 1)
     return _SplitTally(documents, sizes, lengths)
 
 
@@ -166,22 +166,31 @@ def _audit(
     params: ProvenanceParams, tallies: Mapping[str, _SplitTally], drops: NDArray[np.int64]
 ) -> dict[str, Counts]:
     """Check each file, and return the counts by source."""
-    by_source: dict[str, Counts] = {}
-    for number, entry in enumerate(params.files):
-        dropped = zip(params.reasons, drops[number].tolist(), strict=True)
-        counts = Counts(
-            read=entry.read,
-            repeated=entry.repeated,
-            written=sum(int(tally.documents[number]) for tally in tallies.values()),
+    read = np.array([entry.read for entry in params.files], np.int64)
+    repeated = np.array([entry.repeated for entry in params.files], np.int64)
+    written = np.sum([tally.documents for tally in tallies.values()], axis=0)
+
+    def counts_of(numbers: list[int]) -> Counts:
+        dropped = zip(params.reasons, drops[numbers].sum(axis=0).tolist(), strict=True)
+        return Counts(
+            read=int(read[numbers].sum()),
+            repeated=int(repeated[numbers].sum()),
+            written=int(written[numbers].sum()),
             dropped={reason: count for reason, count in dropped if count},
         )
-        if not counts.balanced:
-            raise CorpusError(
-                f"the documents of {entry.source}/{entry.path} do not add up ({counts}), so nothing is "
-                "published. This is a fault in corpus-ops: please report it."
-            )
-        by_source[entry.source] = _add(by_source.get(entry.source, Counts()), counts)
-    return by_source
+
+    is_wrong = read + repeated != written + drops.sum(axis=1)
+    if is_wrong.any():
+        number = int(is_wrong.argmax())
+        entry = params.files[number]
+        raise CorpusError(
+            f"the documents of {entry.source}/{entry.path} do not add up ({counts_of([number])}), so nothing is "
+            "published. This is a fault in corpus-ops: please report it."
+        )
+    by_source = defaultdict(list)
+    for number, entry in enumerate(params.files):
+        by_source[entry.source].append(number)
+    return {source: counts_of(numbers) for source, numbers in by_source.items()}
 
 
 def _add(a: Counts, b: Counts) -> Counts:

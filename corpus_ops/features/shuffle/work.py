@@ -158,16 +158,24 @@ def _collect(
     for file, own in zip(docs, spans, strict=True):
         shared = min(own.stop, wanted.stop) - max(own.start, wanted.start)
         total += file.size * shared // (own.stop - own.start)
-    read = done = 0
+
+    def payloads() -> Iterator[tuple[int, bytes | memoryview]]:
+        done = 0
+        for number, own in enumerate(spans):
+            for payload, size in _read_span(wanted, own, docs[number], indexes[number], work):
+                yield 0 if slices else chunks[number], payload
+                done += size
+                work.progress(min(done, total), total)
+
+    read = 0
     note = noting_largest(work)
-    for number, own in enumerate(spans):
-        for batch, size in _read_span(wanted, own, docs[number], indexes[number], work):
-            if not slices:
-                batch = batch.append_column("file", np.full(len(batch), chunks[number], np.uint32))
-            sorter.add(note(batch))
-            read += len(batch)
-            done += size
-            work.progress(min(done, total), total)
+    for files, batch in shards.decode_together(payloads()):
+        if not slices:
+            batch = batch.append_column("file", files.astype(np.uint32))
+        high = batch["high"].to_numpy()
+        batch = batch.filter((high >= np.uint64(wanted.start)) & (high <= np.uint64(wanted.stop - 1)))
+        sorter.add(note(batch))
+        read += len(batch)
     return sorter, read
 
 
@@ -197,11 +205,10 @@ def _write(batches: Iterator[Documents], ending: str, own: range, work: Work) ->
 
 def _read_span(
     wanted: range, own: range, docs: File, index: File, work: Work
-) -> Iterator[tuple[Documents, int]]:
-    """Of a file that has the hashes `own`, the documents that are wanted, with the bytes read for each batch."""
+) -> Iterator[tuple[bytes | memoryview, int]]:
+    """Of a file that has the hashes `own`, the unpacked frames that may hold wanted ones, each with its stored size."""
     if not docs.size:
         return
-    first, last = np.uint64(wanted.start), np.uint64(wanted.stop - 1)
     entry = bytes(_OFFSET.itemsize)
     place = max(wanted.start - own.start, 0) * (index.size // _OFFSET.itemsize) // (own.stop - own.start)
     if place:
@@ -210,19 +217,23 @@ def _read_span(
             entry = file.read(_OFFSET.itemsize)
     # The entry has no checksum, but a wrong one shows: no frame starts there, or one starts too late.
     start = int.from_bytes(entry, "little")
-    wrong = DamagedError(f"{index.location} is damaged")
     if len(entry) < _OFFSET.itemsize or start >= docs.size:
-        raise wrong
+        raise DamagedError(f"{index.location} is damaged")
     with work.open(docs) as file:
         file.seek(start)
-        for number, frame in enumerate(frames.read_frames(file, docs.size - start)):
-            batch = shards.decode(frame)
-            high = batch["high"].to_numpy()
-            if start > 0 and number == 0 and high[0] >= first:
-                raise wrong
-            yield batch.filter((high >= first) & (high <= last)), len(frame)
-            if high[-1] > last:
+        end = start
+        for frame in frames.read_frames(file, docs.size - start):
+            payload = frames.unpack(frame)
+            if 0 < start == end and _hash_at(payload, 0) >= wanted.start:
+                raise DamagedError(f"{index.location} is damaged")
+            yield payload, len(frame)
+            end += len(frame)
+            if end < docs.size and _hash_at(payload, -1) >= wanted.stop:
                 return
+
+
+def _hash_at(payload: bytes | memoryview, place: int) -> int:
+    return int(pa.ipc.open_stream(payload).read_next_batch()["high"][place].as_py())
 
 
 def _sides(batch: Documents, params: ScatterParams) -> NDArray[np.intp]:

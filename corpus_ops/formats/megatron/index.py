@@ -104,6 +104,12 @@ def read_exactly(file: IO[bytes], size: int) -> bytes:
     return b"".join(parts)
 
 
+def skip(file: IO[bytes], size: int) -> None:
+    """Passes over `size` bytes, even in a stream that cannot seek."""
+    while size and (part := file.read(min(size, STEP))):
+        size -= len(part)
+
+
 def read_header(file: IO[bytes], name: str) -> Header:
     head = read_exactly(file, HEADER.size)
     if head.startswith(b"TNTIDX"):
@@ -120,6 +126,20 @@ def read_header(file: IO[bytes], name: str) -> Header:
     if not boundaries:
         raise DataError(f"{name} has no document boundaries; even an empty index has one. Make it again.")
     return Header(_DTYPES[code], sequences, boundaries)
+
+
+def check_index(path: Path) -> tuple[Header, int]:
+    """Raises DataError at the first rule that the file breaks. Returns its header, and its number of tokens."""
+    name = str(path)
+    with path.open("rb") as file, path.open("rb") as second:
+        header = read_header(file, name)
+        check_index_size(header, path.stat().st_size, name)
+        tokens = sum(int(part.sum(dtype=np.int64)) for part in _checked_lengths(file, header, name))
+        second.seek(HEADER.size)
+        _check_pointers(file, read_array(second, "<i4", header.sequences, name), header, name)
+        for _ in checked_ends(file, header, name):
+            pass
+    return header, tokens
 
 
 def check_index_size(header: Header, size: int, name: str) -> None:
@@ -160,7 +180,7 @@ def pointers_for(lengths: Iterable[NDArray[Any]], itemsize: int) -> Iterator[NDA
         start = int(ends[-1])
 
 
-def checked_lengths(file: IO[bytes], header: Header, name: str) -> Iterator[NDArray[Any]]:
+def _checked_lengths(file: IO[bytes], header: Header, name: str) -> Iterator[NDArray[Any]]:
     for step, part in enumerate(read_array(file, "<i4", header.sequences, name)):
         if part.min() < 0:
             at = int(np.argmax(part < 0))
@@ -168,7 +188,7 @@ def checked_lengths(file: IO[bytes], header: Header, name: str) -> Iterator[NDAr
         yield part
 
 
-def check_pointers(file: IO[bytes], lengths: Iterable[NDArray[Any]], header: Header, name: str) -> None:
+def _check_pointers(file: IO[bytes], lengths: Iterable[NDArray[Any]], header: Header, name: str) -> None:
     found = read_array(file, "<i8", header.sequences, name)
     for step, (right, part) in enumerate(
         zip(pointers_for(lengths, header.dtype.itemsize), found, strict=True)

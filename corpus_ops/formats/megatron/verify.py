@@ -15,25 +15,18 @@ def verify_pair(
 ) -> index.PairInfo:
     """Checks a pair, and raises DataError at the first fault. A document without tokens needs no EOD."""
     bin, idx = index.paths(prefix)
-    name = str(idx)
-    with idx.open("rb") as file, idx.open("rb") as second:
-        header = index.read_header(file, name)
-        index.check_index_size(header, idx.stat().st_size, name)
-        tokens = sum(int(part.sum(dtype=np.int64)) for part in index.checked_lengths(file, header, name))
-        second.seek(index.HEADER.size)
-        index.check_pointers(file, index.read_array(second, "<i4", header.sequences, name), header, name)
-        documents = sum(len(ends) for ends in index.checked_ends(file, header, name))
+    header, tokens = index.check_index(idx)
     index.check_bin_size(tokens * header.dtype.itemsize, bin.stat().st_size, str(bin))
     if header.lost_boundaries:
         raise DataError(
-            f"{name} has {header.sequences:,} sequences and no document boundaries, as GPT-NeoX's merge "
+            f"{idx} has {header.sequences:,} sequences and no document boundaries, as GPT-NeoX's merge "
             "leaves it; Megatron-LM refuses that. Passing it through `corpus-ops merge` restores them."
         )
     if vocab_size is not None:
         _check_ids(bin, header, tokens, vocab_size)
     if eod is not None:
         _check_eod(bin, idx, header, tokens, eod)
-    return index.PairInfo(header.dtype, documents, header.sequences, tokens)
+    return index.PairInfo(header.dtype, header.boundaries - 1, header.sequences, tokens)
 
 
 def _check_ids(bin: Path, header: index.Header, tokens: int, vocab_size: int) -> None:

@@ -36,16 +36,15 @@ class IndexSpool:
         self._ends.write(ends.astype("<i8", copy=False).tobytes())
         self.documents += len(ends)
 
-    def lengths(self, first: int) -> Iterator[NDArray[Any]]:
-        """The lengths from sequence `first` on. Read them to the end before adding more."""
-        self._lengths.seek(4 * first)
-        return read_array(self._lengths, "<i4", self.sequences - first, "the index in scratch")
+    def _read_lengths(self) -> Iterator[NDArray[Any]]:
+        self._lengths.seek(0)
+        return read_array(self._lengths, "<i4", self.sequences, "the index in scratch")
 
     def finish(self, idx: IO[bytes], dtype: np.dtype[Any]) -> PairInfo:
         idx.write(Header(dtype, self.sequences, self.documents + 1).pack())
-        for lengths in self.lengths(0):
+        for lengths in self._read_lengths():
             idx.write(lengths.tobytes())
-        for pointers in pointers_for(self.lengths(0), dtype.itemsize):
+        for pointers in pointers_for(self._read_lengths(), dtype.itemsize):
             idx.write(pointers.tobytes())
         idx.write(bytes(8))
         self._ends.seek(0)
