@@ -45,7 +45,7 @@ preprocess:
 mix:
   shares: {{docs: 0.1, code: 0.9}}
 resources:
-  tasks: 10  # Three chunks share a task, since a task takes longer to start than to build a chunk this small.
+  tasks: 8  # Neighbours share a task, since a task takes longer to start than to build a chunk this small.
 """
 _SCORES = '''\
 def letters(texts):
