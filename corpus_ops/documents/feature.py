@@ -109,9 +109,6 @@ class Feature(Settings):
 
     # Between the phases of a run, and before it publishes. Each raises to stop the run.
 
-    def check_size(self, pipeline: "Assembly", graph: Graph, memory: int) -> None:
-        """Check that what is known of the corpus fits a unit with this much memory."""
-
     def check(self, pipeline: "Assembly", graph: Graph) -> None:
         """Check what is built so far."""
 

@@ -59,7 +59,6 @@ def start(store: Store, loaded: RecipeFile, request: Request, observer: Observer
         graph = Graph(store, plan)
         with graph.surveying():
             outlook = forecast(Needs(graph, request.chunks, request.force, token), explain=False)
-            _check_size(graph, plan, request)
         graph.forget_shared_lists()
     size = show_size(sum(plan.size_of(number) for number in disk.chunks_of(graph)))
     observer.say(f"{plan.name}: {count_of(len(plan.chunks), 'chunk')}, {size}; {outlook.summary}")
@@ -80,11 +79,6 @@ def start(store: Store, loaded: RecipeFile, request: Request, observer: Observer
         **request.model_dump(),
     )
     return Run(store, ticket, observer, graph=graph)
-
-
-def _check_size(graph: Graph, plan: RecipePlan, request: Request) -> None:
-    for feature in plan.recipe.features.values():
-        feature.check_size(plan.pipeline, graph, request.share(plan, 1).memory)
 
 
 def _load_plan(store: Store, ticket: Ticket) -> RecipePlan:
@@ -203,7 +197,6 @@ class Run:
         """Between phases: stop early for what would stop the release, and free the files that have been read."""
         with self.observer.busy("checking what is built"), self.graph.surveying():
             self.check()
-            _check_size(self.graph, self.plan, self.ticket)
             self.evictor.evict_all()
         self.graph.forget_shared_lists()
 

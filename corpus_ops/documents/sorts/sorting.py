@@ -1,4 +1,4 @@
-"""A stable sort on disk, of records by an unsigned field, which is `key` unless another is named."""
+"""A stable sort on disk, of records by an integer field, which is `key` unless another is named."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -87,6 +87,31 @@ def merge(streams: list[Iterator[Records]], low: int, by: str = "key") -> Iterat
                 left.append((stream, block))
         held = left
         yield from _in_order(join(parts), by)
+
+
+class SortedStream:
+    """Hands out records that are sorted by `key`, up to one bound after another."""
+
+    def __init__(self, blocks: Iterator[Records], dtype: np.dtype[Any]) -> None:
+        self._blocks = blocks
+        self._empty = np.empty(0, dtype)
+        self._held = self._empty
+
+    def blocks_below(self, bound: int) -> Iterator[Records]:
+        while True:
+            count = int(self._held["key"].searchsorted(self._empty["key"].dtype.type(bound)))
+            taken, self._held = self._held[:count], self._held[count:]
+            if len(taken):
+                yield taken
+            if len(self._held):
+                return
+            following = next(self._blocks, None)
+            if following is None:
+                return
+            self._held = following
+
+    def below(self, bound: int) -> Records:
+        return join([self._empty, *self.blocks_below(bound)])
 
 
 def group_starts(keys: NDArray[Any]) -> NDArray[np.bool_]:

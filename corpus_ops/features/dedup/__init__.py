@@ -11,25 +11,18 @@ rank     once: the order of `prefer`
 
 A document's *position* counts from 0 through the whole corpus, over the chunks in the order that
 `documents.precedence` gives them. Its *rank* says who is earlier: that is its position, or with `prefer` its place
-in that order. Links hold ranks.
+in that order. Links hold ranks. Both have 64 bits, and what is known of each document is kept in `tables` on disk.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from corpus_ops.documents.assembly import Assembly
 from corpus_ops.documents.docs import Docs, Signatures
 from corpus_ops.documents.feature import Feature
-from corpus_ops.documents.planning import Planning
-from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.nodes import All, Link
-from corpus_ops.engine.plan import Chunk
-from corpus_ops.features.dedup import budget
 from corpus_ops.features.dedup.nodes import Stages
 from corpus_ops.features.dedup.settings import DedupSettings
-from corpus_ops.notation import show_size
-
-_SMALL_DOCUMENT = 1000  # bytes in a source file: a short web page, compressed
 
 
 class Dedup(DedupSettings, Feature):
@@ -52,37 +45,5 @@ class Dedup(DedupSettings, Feature):
         # Its losses are known only once it has run: a few in a hundred for a curated set, half for a crawl.
         return replace(docs, size=docs.scaled(0.9), signatures=signatures)
 
-    def pin_chunks(self, planning: Planning, chunks: Sequence[Chunk]) -> None:
-        size = sum(chunk.file.size or 0 for chunk in chunks if not chunk.skipped)
-        if size > budget.MOST_DOCUMENTS * _SMALL_DOCUMENT:
-            planning.observer.warn(
-                f"dedup takes at most {budget.MOST_DOCUMENTS:,} documents, and {show_size(size)} of files may "
-                "hold more. If they do, stop now, and divide the sources among several recipes."
-            )
-
-    def check_size(self, pipeline: Assembly, graph: Graph, memory: int) -> None:
-        if graph.receipt(Unit("resolve", 0)):
-            return
-        documents = _documents_so_far(graph, "sign")
-        if "sign_reference" in graph.nodes:
-            documents += _documents_so_far(graph, "sign_reference")
-        budget.check_count(documents)
-        if graph.is_complete("sign"):
-            budget.check_memory(memory, documents)
-
     def evidence(self, pipeline: Assembly) -> Mapping[str, Link]:
         return {name: All(pipeline.nodes["resolve"], name) for name in ("duplicates", "clusters.json")}
-
-
-def _documents_so_far(graph: Graph, signer: str) -> int:
-    """A chunk that is not signed yet counts once its text is written, unless a mask may still thin it."""
-    node, stages = graph.nodes[signer], [signer]
-    if len(node.reads) == 1:
-        stages.append(node.follows[0].stage)
-    documents = 0
-    for unit in graph.units(signer) or ():
-        for stage in stages:
-            if receipt := graph.receipt(Unit(stage, unit.number)):
-                documents += receipt.counts.written
-                break
-    return documents

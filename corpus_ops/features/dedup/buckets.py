@@ -15,7 +15,7 @@ from corpus_ops.documents.sorts.sorting import group_starts
 from corpus_ops.features.dedup.files import make_links
 from corpus_ops.text import minhash
 
-MEMBER = np.dtype([("key", "<u8"), ("rank", "<u4"), ("values", minhash.VALUE, minhash.PERMUTATIONS)])
+MEMBER = np.dtype([("key", "<u8"), ("rank", "<i8"), ("values", minhash.VALUE, minhash.PERMUTATIONS)])
 
 _SMALL = 32
 _ANCHORS = (0, 1, 2, 3, 4, 16, 64, 256, 1024, 4096)

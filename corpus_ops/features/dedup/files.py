@@ -1,5 +1,6 @@
 """The files that only dedup's own stages read: links, scopes, the order of `prefer`, and excerpts."""
 
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -7,39 +8,67 @@ import orjson
 import zstandard
 from numpy.typing import NDArray
 
-from corpus_ops.documents.sorts.records import PER_FRAME, Records, read_records
+from corpus_ops.documents.sorts.records import PER_FRAME, Records, join, read_records
+from corpus_ops.documents.sorts.sorting import group_starts
 from corpus_ops.engine.execute.work import Work
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.features.dedup.params import ORDER
+from corpus_ops.features.dedup.tables import Table, Windows
 from corpus_ops.formats import frames
 from corpus_ops.text import minhash
 
 SCOPE = np.dtype("<u8")
-POSITION = np.dtype("<u4")  # The file `order` has the position of each rank.
-# The key has the later document's rank above the earlier one's. The score counts the values that agree.
-LINK = np.dtype([("key", "<u8"), ("score", "u1")])
+POSITION = np.dtype("<i8")  # The file `order` has the position of each rank.
+# `key` is the later document's rank. The score counts the values that agree.
+LINK = np.dtype([("key", "<i8"), ("earlier", "<i8"), ("score", "u1")])
 SAME = minhash.PERMUTATIONS  # the score of two equal signatures
 
 
 def make_links(
-    later: NDArray[np.uint32], earlier: NDArray[np.uint32], score: NDArray[np.uint8] | int
+    later: NDArray[np.int64], earlier: NDArray[np.int64], score: NDArray[np.uint8] | int
 ) -> Records:
     links = np.empty(len(later), LINK)
-    links["key"] = later.astype(np.uint64) << 32 | earlier
-    links["score"] = score
+    links["key"], links["earlier"], links["score"] = later, earlier, score
     return links
 
 
-def read_ranks(work: Work, documents: int) -> NDArray[np.uint32] | None:
-    """The rank at each position, or None if the two are the same."""
+def distinct_links(blocks: Iterable[Records]) -> Iterator[Records]:
+    """From links in the order of their later documents, each pair once, in the order of both."""
+    last = np.empty(0, LINK)
+    for block in blocks:
+        links = join([last, block])
+        links = links.take(np.lexsort([links["earlier"], links["key"]]))
+        links = links.compress(group_starts(links["key"]) | group_starts(links["earlier"]))
+        # The last document's links may go on in the next block.
+        done, last = np.split(links, [links["key"].searchsorted(links["key"][-1])])
+        yield done
+    yield last
+
+
+def read_order(work: Work, windows: Windows) -> Table | None:
+    """The position of each rank, or None if the two are the same."""
     if not work.inputs[ORDER]:
         return None
-    ranks, done = np.empty(documents, np.uint32), 0
-    for positions in read_records(work, work.inputs[ORDER], POSITION):
-        ranks[positions] = np.arange(done, done + len(positions))
-        done += len(positions)
-    if done != documents:
-        raise ValueError(f"{done} documents were ranked, but {documents} were signed")
+    positions, done = Table(windows), 0
+    for block in read_records(work, work.inputs[ORDER], POSITION):
+        positions.write(done, block)
+        done += len(block)
+    if done != windows.documents:
+        raise ValueError(f"{done} documents were ranked, but {windows.documents} were signed")
+    return positions
+
+
+def read_ranks(work: Work, windows: Windows) -> Table:
+    """The rank at each position. Only for a recipe with `prefer`."""
+
+    def changes() -> Iterator[tuple[Records, Records]]:
+        done = 0
+        for positions in read_records(work, work.inputs[ORDER], POSITION):
+            yield positions, np.arange(done, done + len(positions))
+            done += len(positions)
+
+    ranks = Table(windows)
+    ranks.update(np.add, changes())
     return ranks
 
 

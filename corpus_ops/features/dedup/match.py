@@ -6,7 +6,6 @@ or of workers.
 """
 
 import math
-import mmap
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, groupby
@@ -20,11 +19,20 @@ from corpus_ops.documents.signatures import BAND_SHIFT, DIGEST, SIGNATURE, band_
 from corpus_ops.documents.sorts import records
 from corpus_ops.documents.sorts.grouping import Grouper
 from corpus_ops.documents.sorts.records import PER_FRAME, Records, RecordWriter, join
-from corpus_ops.documents.sorts.sorting import Sorter, distinct, group_starts
+from corpus_ops.documents.sorts.sorting import Sorter, group_starts
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.features.dedup import buckets, budget
-from corpus_ops.features.dedup.files import LINK, SAME, SCOPE, make_links, read_ranks
+from corpus_ops.features.dedup.files import (
+    LINK,
+    SAME,
+    SCOPE,
+    distinct_links,
+    make_links,
+    read_order,
+    read_ranks,
+)
 from corpus_ops.features.dedup.params import SCOPES, MatchParams
+from corpus_ops.features.dedup.tables import Table, Windows
 from corpus_ops.text import minhash
 
 _DOCUMENTS_PER_PARTITION = 1_000_000
@@ -33,11 +41,11 @@ _MOST_EXACT_PARTITIONS = 16
 _FEWEST_RUNS = 32
 _STORED = {DIGESTS: DIGEST, SIGNATURES: SIGNATURE}
 
-_IDENTITY = np.dtype([("key", "<u8"), ("check", "<u8"), ("rank", "<u4")])
-_ENTRY = np.dtype([("key", "<u8"), ("rank", "<u4")])
+_IDENTITY = np.dtype([("key", "<u8"), ("check", "<u8"), ("rank", "<i8")])
+_ENTRY = np.dtype([("key", "<u8"), ("rank", "<i8")])
 
 R = TypeVar("R")
-Ranks = NDArray[np.uint32]
+Ranks = NDArray[np.int64]
 
 
 def partitions(threshold: float, exact_only: bool, documents: int) -> int:
@@ -59,7 +67,7 @@ def match(params: MatchParams, work: Work) -> Outcome:
     count = 0
     with work.create("links") as file:
         writer = RecordWriter(file, LINK)
-        for block in distinct(partition.links.blocks()):
+        for block in distinct_links(partition.links.blocks()):
             writer.add(block)
             count += len(block)
         writer.flush()
@@ -69,6 +77,7 @@ def match(params: MatchParams, work: Work) -> Outcome:
 class _Block(NamedTuple):
     """Some documents' digests or signatures."""
 
+    start: int  # the position of the first
     ranks: Ranks
     scope: NDArray[np.uint64]  # It goes into a document's keys, so that documents of two scopes never meet.
     records: Records
@@ -83,14 +92,13 @@ class _Partition:
         count, self.width = minhash.bands(params.threshold)
         self.bands = range(params.partition, count, params.partitions)
         self._bits = np.min_scalar_type(2 ** len(self.bands) - 1)
-        self._ranks = read_ranks(work, self.documents)
-        tables = (1 + self._bits.itemsize) * self.documents
-        ties_by = None
-        if self._ranks is not None:
-            tables += self._ranks.nbytes
-            ties_by = "rank"
+        self._windows = Windows(self.documents, work.scratch, budget.for_window(work.memory))
+        self._positions = read_order(work, self._windows)
+        self._ranks, ties_by = None, None
+        if self._positions:
+            self._ranks, ties_by = read_ranks(work, self._windows), "rank"
         most_workers = min(work.workers, 1 + self.documents // PER_FRAME)
-        workers, memory = budget.for_match(work.memory, tables, most_workers)
+        workers, memory = budget.for_match(work.memory, most_workers)
         self._grouper = Grouper(work.scratch, workers, memory, ties_by)
         self._firsts = [0, *accumulate(params.documents)]  # by chunk, the position of its first document
         self._chunk_scopes = minhash.mix(np.array(params.scopes or [0] * len(params.documents), np.uint64))
@@ -101,55 +109,60 @@ class _Partition:
 
     def link_equal_texts(self) -> None:
         def identities(block: _Block) -> Iterator[Records]:
-            ranks, scope, digests = block
+            _, ranks, scope, digests = block
             found = _identities(ranks, digests["text"] ^ scope[:, None])
             yield found.compress(self._is_mine(found))
 
         for copies, originals in self._grouped(DIGESTS, identities, _IDENTITY, _copies):
             self.links.add(make_links(copies["rank"], originals, SAME))
 
-    def link_equal_signatures(self) -> NDArray[np.bool_]:
-        """Returns which documents are the first with their signature. The others would only crowd buckets."""
-        # The workers share this memory. No two of them write to the same place.
-        is_first = np.frombuffer(mmap.mmap(-1, self.documents + 1), np.bool_)
+    def link_equal_signatures(self) -> Table:
+        """Returns which positions are the first with their signature. The others would only crowd buckets."""
+        is_first = Table(self._windows, np.bool_)
 
         def identities(block: _Block) -> Iterator[Records]:
-            ranks, scope, digests = block
+            start, ranks, scope, digests = block
             signed = digests["signature"].any(axis=1)
-            is_first[ranks] = signed
+            is_first.write(start, signed)
             yield _identities(ranks[signed], digests["signature"][signed] ^ scope[signed, None])
 
-        for copies, originals in self._grouped(DIGESTS, identities, _IDENTITY, _copies):
-            is_first[copies["rank"]] = False
-            mine = self._is_mine(copies)
-            self.links.add(make_links(copies["rank"][mine], originals[mine], SAME))
+        def linked_copies() -> Iterator[Records]:
+            for copies, originals in self._grouped(DIGESTS, identities, _IDENTITY, _copies):
+                mine = self._is_mine(copies)
+                self.links.add(make_links(copies["rank"][mine], originals[mine], SAME))
+                yield copies
+
+        copies = self._by_position(linked_copies(), _IDENTITY)
+        is_first.update(np.logical_and, ((block["rank"], False) for block in copies))
         return is_first
 
-    def shared_bands(self, candidates: NDArray[np.bool_]) -> Records:
-        """For each document, a bit for each of this partition's bands in which it is not alone.
+    def shared_bands(self, candidates: Table) -> Table:
+        """For each position, a bit for each of this partition's bands in which it is not alone.
 
-        Sorting the keys first spares most signatures, which are twenty times their size, the trip to disk.
+        Sorting the keys first spares most signatures, which are seventeen times their size, the trip to disk.
         """
 
         def entries(block: _Block) -> Iterator[Records]:
-            ranks, scope, signatures = block
-            wanted = candidates[ranks]
+            start, ranks, scope, signatures = block
+            wanted = candidates.read(start, start + len(ranks))
             found = np.empty(np.count_nonzero(wanted), _ENTRY)
             found["rank"] = ranks[wanted]
             for band in self.bands:
                 found["key"] = band_keys(signatures["values"], band, self.width, scope)[wanted]
                 yield found
 
-        shared = np.zeros(self.documents, self._bits)
-        for crowded in self._grouped(SIGNATURES, entries, _ENTRY, _crowded):
-            bits = 1 << (crowded["key"] >> BAND_SHIFT) // self.params.partitions
-            np.bitwise_or.at(shared, crowded["rank"], bits.astype(shared.dtype))
+        def bits(block: Records) -> Records:
+            return 1 << (block["key"] >> BAND_SHIFT) // self.params.partitions
+
+        shared = Table(self._windows, self._bits)
+        crowded = self._by_position(self._grouped(SIGNATURES, entries, _ENTRY, _crowded), _ENTRY)
+        shared.update(np.bitwise_or, ((block["rank"], bits(block)) for block in crowded))
         return shared
 
-    def link_similar(self, shared: Records) -> None:
+    def link_similar(self, shared: Table) -> None:
         def members(block: _Block) -> Iterator[Records]:
-            ranks, scope, signatures = block
-            bits = shared[ranks]
+            start, ranks, scope, signatures = block
+            bits = shared.read(start, start + len(ranks))
             for bit, band in enumerate(self.bands):
                 wanted = np.flatnonzero(bits >> bit & 1)
                 if len(wanted):
@@ -166,6 +179,12 @@ class _Partition:
             self.links.add(found)
             self.comparisons += comparisons
 
+    def _by_position(self, blocks: Iterator[Records], dtype: np.dtype[Any]) -> Iterator[Records]:
+        """The records in any order, with positions in their field `rank`."""
+        if self._positions:
+            return self._positions.look_up(blocks, dtype, by="rank", into="rank")
+        return blocks
+
     def _is_mine(self, identities: Records) -> NDArray[np.bool_]:
         mine: NDArray[np.bool_] = identities["key"] % self.params.partitions == self.params.partition
         return mine
@@ -176,13 +195,11 @@ class _Partition:
         own_scopes = records.read_records(work, work.inputs[SCOPES][chunk : chunk + 1], SCOPE)
         for found in records.read_records(work, [work.inputs[role][chunk]], _STORED[role]):
             end = position + len(found)
-            ranks = np.arange(position, end, dtype=np.uint32)
-            if self._ranks is not None:
-                ranks = self._ranks[position:end]
+            ranks = self._ranks.read(position, end) if self._ranks else np.arange(position, end)
             scope = np.full(len(found), self._chunk_scopes[chunk])
             if work.inputs[SCOPES]:
                 scope ^= next(own_scopes)
-            yield _Block(ranks, scope, found)
+            yield _Block(position, ranks, scope, found)
             position = end
 
     def _grouped(

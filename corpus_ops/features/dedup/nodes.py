@@ -60,7 +60,7 @@ class Stages:
             signed[ORDER].append(All(pipeline.add(self._rank_node(settings.prefer, docs)), ORDER))
         self._match = Node(
             stage="match",
-            version=3,
+            version=4,
             over=Axis("partition", self._partitions, counted_from=tuple(self._signers)),
             inputs={**signed, SCOPES: self._precedence.links(scopers, SCOPES)},
             params=self._match_params,
@@ -164,7 +164,7 @@ class Stages:
 
         return Node(
             stage="rank",
-            version=2,
+            version=3,
             over=ONCE,
             inputs=inputs,
             params=params,

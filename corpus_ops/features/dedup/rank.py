@@ -26,7 +26,7 @@ def rank(params: RankParams, work: Work) -> Outcome:
         {
             "tier": pa.uint8(),
             "value": tables.chunk_schema({params.column: params.kind}).field(params.column).type,
-            "position": pa.uint32(),
+            "position": pa.int64(),
         }
     )
     with connect_for(work) as connection, work.create(ORDER) as file:

@@ -1,24 +1,25 @@
 """Every document's fate, and what there is to say about it: the largest clusters, and losses too great."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corpus_ops.documents.docs import DIGESTS
 from corpus_ops.documents.signatures import DIGEST
-from corpus_ops.documents.sorts import records
+from corpus_ops.documents.sorts.records import Records, join, read_records
 from corpus_ops.engine.execute.work import Work
 from corpus_ops.errors import DataError
 from corpus_ops.features.dedup.files import SAME, read_excerpts
+from corpus_ops.features.dedup.follow import DROP
 from corpus_ops.features.dedup.params import EXCERPTS, ChunkInfo
+from corpus_ops.features.dedup.tables import Table, Windows
 from corpus_ops.notation import one_line
 
-STEP = 1 << 17  # documents looked at together, so that nothing else grows with the corpus
+_STEP = 1 << 17  # documents looked at together
 _EXAMPLES = 3
 _CLUSTERS_IN_AN_ERROR = 5
 _CHARS_IN_AN_ERROR = 100
@@ -28,64 +29,73 @@ _CHARS_IN_AN_ERROR = 100
 class Cluster:
     keeper: int
     lost: int
-    examples: list[int]
+    examples: list[tuple[int, float]]  # the first that are dropped, each with its score
 
 
 class Verdicts:
-    """Each document's keeper, score and row, by its position. A document that stays is its own keeper."""
+    """The dropped documents with their keepers, and the documents' rows. All go by position."""
 
     def __init__(
-        self, chunks: Sequence[ChunkInfo], keepers: NDArray[np.uint32], scores: NDArray[np.uint8], work: Work
+        self, chunks: Sequence[ChunkInfo], drops: Iterable[Records], windows: Windows, work: Work
     ) -> None:
-        self.chunks, self.keepers, self.scores, self._work = chunks, keepers, scores, work
+        self.chunks, self.windows, self._work = chunks, windows, work
+        self.numbers = np.array([chunk.number for chunk in chunks], np.uint32)
         self.starts = np.array([0, *accumulate(chunk.documents for chunk in chunks)])
-        self.rows = np.empty(self.starts[-1], np.uint64)
-        done = 0
-        for block in records.read_records(work, work.inputs[DIGESTS], DIGEST):
-            self.rows[done : done + len(block)] = block["row"]
-            done += len(block)
-        if done != len(self.rows):
-            raise ValueError(
-                f"{done} documents were signed, but the chunks are said to have {len(self.rows)}"
-            )
+        self.losses = np.zeros(len(chunks), np.int64)
+        has_keeper = np.zeros(len(chunks), np.bool_)
+        self._drops = windows.bins(DROP)
+        for block in drops:
+            self._drops.add(block)
+            np.add.at(self.losses, self.chunk_of(block["key"]), 1)
+            has_keeper[self.chunk_of(block["keeper"])] = True
+        self.rows = Table(windows)
+        for index, chunk in enumerate(chunks):
+            if has_keeper[index] or not chunk.is_reference:
+                self._read_rows(index)
+
+    def _read_rows(self, index: int) -> None:
+        position = int(self.starts[index])
+        for block in read_records(self._work, [self._work.inputs[DIGESTS][index]], DIGEST):
+            self.rows.write(position, block["row"])
+            position += len(block)
+        if position != self.starts[index + 1]:
+            raise ValueError(f"{self.chunks[index]} has {position - self.starts[index]} signed documents")
 
     def chunk_of(self, positions: Any) -> Any:
         return np.searchsorted(self.starts, positions, "right") - 1
 
-    def positions(self, index: int) -> Iterator[NDArray[np.int64]]:
-        """The positions of the chunk at this index, in order, some at a time."""
-        end = self.starts[index + 1]
-        for start in range(self.starts[index], end, STEP):
-            yield np.arange(start, min(start + STEP, end))
+    def row_of(self, position: int) -> int:
+        return int(self.rows.read(position, position + 1)[0])
 
-    def dropped(self, *indexes: int) -> Iterator[NDArray[np.int64]]:
-        """The positions that these chunks lose, in the same way."""
-        for index in indexes:
-            for positions in self.positions(index):
-                lost = positions[self.keepers[positions] != positions]
-                if len(lost):
-                    yield lost
+    def drops(self, source: str | None = None) -> Iterator[Records]:
+        """Those of one source, or of all, in no order."""
+        is_wanted = np.array([chunk.source == source for chunk in self.chunks])
+        for block in self._drops.read():
+            yield block if source is None else block.compress(is_wanted[self.chunk_of(block["key"])])
 
-    def losses_by_keeper(self, indexes: Sequence[int]) -> NDArray[np.uint32]:
-        """For each position, how many documents of these chunks go for the document there."""
-        losses = np.zeros(len(self.keepers), np.uint32)
-        for positions in self.dropped(*indexes):
-            np.add.at(losses, self.keepers[positions], np.uint32(1))
-        return losses
+    def largest_clusters(self, count: int, source: str | None = None) -> list[Cluster]:
+        """The keepers for which one source, or all, lose the most."""
+        losses = Table(self.windows)
+        keepers, lost = np.empty(0, np.int64), np.empty(0, np.int64)
+        for number in losses.update(np.add, ((block["keeper"], 1) for block in self.drops(source))):
+            start, end = self.windows.bounds(number)
+            for low in range(start, end, _STEP):
+                own = losses.read(low, min(low + _STEP, end))
+                places = np.flatnonzero(own > (lost[-1] if len(lost) == count else 0))
+                keepers, lost = np.append(keepers, low + places), np.append(lost, own[places])
+                largest = np.argsort(-lost, kind="stable")[:count]
+                keepers, lost = keepers[largest], lost[largest]
 
-    def largest_clusters(self, indexes: Sequence[int], count: int) -> list[Cluster]:
-        """The keepers for which these chunks lose the most."""
-        losses = self.losses_by_keeper(indexes)
-        largest = np.empty(0, np.int64)
-        for start in range(0, len(losses), STEP):
-            largest = np.concatenate([largest, start + np.flatnonzero(losses[start : start + STEP])])
-            largest = largest[np.argsort(-losses[largest].astype(np.int64), kind="stable")[:count]]
-        clusters = [Cluster(keeper, int(losses[keeper]), []) for keeper in largest.tolist()]
-        for positions in self.dropped(*indexes):
-            keepers = self.keepers[positions]
-            for cluster in clusters:
-                if missing := _EXAMPLES - len(cluster.examples):
-                    cluster.examples += positions[keepers == cluster.keeper][:missing].tolist()
+        firsts = {keeper: np.empty(0, DROP) for keeper in keepers.tolist()}
+        for block in self.drops(source):
+            block = block.compress(np.isin(block["keeper"], keepers))
+            for keeper in np.unique(block["keeper"]).tolist():
+                found = join([firsts[keeper], block.compress(block["keeper"] == keeper)])
+                firsts[keeper] = found.take(found["key"].argsort()[:_EXAMPLES])
+        clusters = []
+        for (keeper, found), size in zip(firsts.items(), lost.tolist(), strict=True):
+            examples = zip(found["key"].tolist(), (found["score"] / SAME).tolist(), strict=True)
+            clusters.append(Cluster(keeper, size, list(examples)))
         return clusters
 
     def excerpts(self, clusters: Sequence[Cluster]) -> dict[int, str]:
@@ -95,7 +105,7 @@ class Verdicts:
             return {}
         wanted: dict[int, set[int]] = {}
         for cluster in clusters:
-            for position in [cluster.keeper, *cluster.examples]:
+            for position in [cluster.keeper, *dict(cluster.examples)]:
                 index = int(self.chunk_of(position))
                 wanted.setdefault(index, set()).add(position - int(self.starts[index]))
         excerpts = {}
@@ -106,39 +116,37 @@ class Verdicts:
 
 
 def describe_clusters(verdicts: Verdicts, count: int) -> list[dict[str, Any]]:
-    clusters = verdicts.largest_clusters(range(len(verdicts.chunks)), count)
+    clusters = verdicts.largest_clusters(count)
     excerpts = verdicts.excerpts(clusters)
 
     def entry(position: int) -> dict[str, Any]:
         chunk = verdicts.chunks[verdicts.chunk_of(position)]
         return {
             "file": chunk.number,
-            "row": int(verdicts.rows[position]),
+            "row": verdicts.row_of(position),
             "excerpt": excerpts.get(position, ""),
         }
 
     described = []
     for cluster in clusters:
-        examples = []
-        for position in cluster.examples:
-            examples.append({**entry(position), "score": int(verdicts.scores[position]) / SAME})
+        examples = [{**entry(position), "score": score} for position, score in cluster.examples]
         described.append({"size": cluster.lost + 1, "keeper": entry(cluster.keeper), "examples": examples})
     return described
 
 
-def check_losses(verdicts: Verdicts, losses: Sequence[int], max_loss: Mapping[str, float]) -> None:
-    """Stop if any source loses more than it may. `losses` is per chunk."""
+def check_losses(verdicts: Verdicts, max_loss: Mapping[str, float]) -> None:
+    """Stop if any source loses more than it may."""
     complaints = []
     for source, limit in max_loss.items():
         indexes = [index for index, chunk in enumerate(verdicts.chunks) if chunk.source == source]
         documents = sum(verdicts.chunks[index].documents for index in indexes)
-        lost = sum(losses[index] for index in indexes)
+        lost = int(verdicts.losses[indexes].sum())
         if lost and lost / documents > limit:
             enough = math.ceil(100 * lost / documents) / 100
             complaints += [
                 f"dedup would remove {lost:,} of the {documents:,} documents of source {source} "
                 f"({lost / documents:.1%}), and max_loss is {limit:g}. Its largest clusters:",
-                *_cluster_lines(verdicts, indexes),
+                *_cluster_lines(verdicts, source),
                 f"If these are duplicates, set sources.{source}.max_loss to {enough:g} "
                 f"or more. If not, raise dedup.threshold, or set sources.{source}.exact to true.",
             ]
@@ -146,17 +154,17 @@ def check_losses(verdicts: Verdicts, losses: Sequence[int], max_loss: Mapping[st
         raise DataError("\n".join(map(one_line, complaints)))
 
 
-def _cluster_lines(verdicts: Verdicts, indexes: Sequence[int]) -> Iterator[str]:
-    clusters = verdicts.largest_clusters(indexes, _CLUSTERS_IN_AN_ERROR)
+def _cluster_lines(verdicts: Verdicts, source: str) -> Iterator[str]:
+    clusters = verdicts.largest_clusters(_CLUSTERS_IN_AN_ERROR, source)
     excerpts = verdicts.excerpts(clusters)
 
     def show(position: int) -> str:
         chunk = verdicts.chunks[verdicts.chunk_of(position)]
         excerpt = " ".join(excerpts.get(position, "").split())[:_CHARS_IN_AN_ERROR]
-        origin = f"{chunk.source}/{chunk.path}:{verdicts.rows[position]}"
+        origin = f"{chunk.source}/{chunk.path}:{verdicts.row_of(position)}"
         return f'{origin} "{excerpt}"' if excerpt else origin
 
     for cluster in clusters:
         yield f"  {cluster.lost:,} like {show(cluster.keeper)}"
-        for position in cluster.examples:
-            yield f"    {verdicts.scores[position] / SAME:.2f} {show(position)}"
+        for position, score in cluster.examples:
+            yield f"    {score:.2f} {show(position)}"

@@ -11,10 +11,10 @@ from corpus_ops.documents.ledger import Ledger, Verdict, mask_of, open_ledger
 from corpus_ops.documents.side_files import EDITS_SCHEMA, SideWriter, read_side_file, write_side_file
 from corpus_ops.documents.sides import COLUMNS, EDITS
 from corpus_ops.documents.sorts.records import PER_FRAME, Records
-from corpus_ops.documents.sorts.sorting import merge
+from corpus_ops.documents.sorts.sorting import SortedStream, merge
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.features.dedup_lines import LINES, REPEAT_INDEX, REPEATS, SIZES, CutParams, files
-from corpus_ops.features.dedup_lines.files import SortedStream, records_of
+from corpus_ops.features.dedup_lines.files import records_of
 
 # What a document lost. `key` is its row, and `bytes` is 0 if the document is dropped.
 _CHANGE = np.dtype([("key", "<u8"), ("lines", "<i8"), ("bytes", "<i8")])

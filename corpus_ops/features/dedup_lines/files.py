@@ -129,31 +129,6 @@ def read_repeats(work: Work, file: File, index: File, place: int) -> Iterator[Re
             yield unpack(frame, REPEAT)
 
 
-class SortedStream:
-    """Hands out records that are sorted by `key`, up to one bound after another."""
-
-    def __init__(self, blocks: Iterator[Records], dtype: np.dtype[Any]) -> None:
-        self._blocks = blocks
-        self._empty = np.empty(0, dtype)
-        self._held = self._empty
-
-    def blocks_below(self, bound: int) -> Iterator[Records]:
-        while True:
-            count = int(self._held["key"].searchsorted(np.uint64(bound)))
-            taken, self._held = self._held[:count], self._held[count:]
-            if len(taken):
-                yield taken
-            if len(self._held):
-                return
-            following = next(self._blocks, None)
-            if following is None:
-                return
-            self._held = following
-
-    def below(self, bound: int) -> Records:
-        return join([self._empty, *self.blocks_below(bound)])
-
-
 def records_of(dtype: np.dtype[Any], columns: Sequence[Any]) -> Records:
     """Records from a value or an array for each field. The first is an array."""
     records = np.empty(len(columns[0]), dtype)

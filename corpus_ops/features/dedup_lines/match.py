@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from corpus_ops.documents.ledger import read_raw_records
 from corpus_ops.documents.sorts.records import Records, RecordWriter, join
-from corpus_ops.documents.sorts.sorting import Sorter, group_starts
+from corpus_ops.documents.sorts.sorting import SortedStream, Sorter, group_starts
 from corpus_ops.engine.execute.pool import ordered_map
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.features.dedup_lines import (
@@ -29,7 +29,7 @@ from corpus_ops.features.dedup_lines import (
     LineMatchParams,
     files,
 )
-from corpus_ops.features.dedup_lines.files import REPEAT, SortedStream, records_of
+from corpus_ops.features.dedup_lines.files import REPEAT, records_of
 from corpus_ops.features.dedup_lines.report import MOST_LINES, CommonLine, commonest
 
 _PLACED = np.dtype([("key", "<u8"), ("position", "<u8")])

@@ -39,7 +39,7 @@ def members(sizes, share):
 
 def compare(blocks):
     found = list(buckets.compare(blocks, 103))
-    keys = np.sort(np.concatenate([links["key"] for links, _ in found]))
+    keys = np.sort(np.concatenate([links["key"] << 32 | links["earlier"] for links, _ in found]))
     return keys[np.diff(keys, prepend=0) > 0], sum(count for _, count in found)
 
 

@@ -4,8 +4,7 @@ from collections import Counter
 
 import pytest
 
-from corpus_ops.errors import DataError, RecipeError
-from corpus_ops.features.dedup.budget import check_memory
+from corpus_ops.errors import DataError
 from corpus_ops.features.dedup.match import partitions
 from tests.features.dedup.driver import run
 from tests.support.corpus import flip_a_bit, stored, write_rows
@@ -202,27 +201,6 @@ def test_a_source_that_loses_too_much_stops_the_run(tmp_path):
     assert lines[2].startswith("    1.00 s1/1.jsonl:1 ")
     assert "sources.s1.max_loss to 0.67" in lines[4]
     assert len(run(tmp_path, *chunks, max_loss={"s0": 0.8, "s1": 0.67}).removed) == 10
-
-
-def test_memory_is_checked_before_anything_is_matched(tmp_path):
-    with pytest.raises(RecipeError, match=r"resources\.memory or --memory to 15967MB"):
-        check_memory(8 * 10**9, 931_000_000)
-    with pytest.raises(RecipeError, match=r"^dedup needs 141 MB"):
-        run(tmp_path, ["one"], options={"memory": "140MB"})
-    assert not list(tmp_path.glob("*/store/_store/receipts/match"))
-
-
-def test_too_many_documents_are_refused_before_signing_once_they_are_counted(project, rng, monkeypatch):
-    write_rows(project.data / "0.jsonl", [prose(rng, 30) for _ in range(3)])
-    write_rows(project.data / "1.jsonl", [prose(rng, 30)])
-    project.run(chunks="0")
-    project.recipe(dedup={})
-    monkeypatch.setattr("corpus_ops.features.dedup.budget.MOST_DOCUMENTS", 2)
-    with pytest.raises(RecipeError, match="at most 2 documents, and this recipe has 3 or more"):
-        project.run()
-    assert stored(project.root, "sign") == []
-    monkeypatch.setattr("corpus_ops.features.dedup.budget.MOST_DOCUMENTS", 0)
-    assert "may hold more" in project.cli("--dry-run").stderr
 
 
 def test_workers_do_not_change_the_matches(tmp_path, rng):
