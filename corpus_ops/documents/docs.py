@@ -19,7 +19,7 @@ from corpus_ops.engine.store.receipts import Receipt
 
 # The roles under which a unit gets its files.
 TEXT, ROWS = "docs", "rows"
-MASK_OF, COLUMN_OF = "mask of ", "column "
+MASK_OF, COLUMN_OF, COUNT_OF = "mask of ", "column ", "count "
 
 # The columns that every document has in a release. No other column can take one of these names.
 FIXED_COLUMNS = ("bytes", *OWN_COLUMNS)
@@ -113,6 +113,13 @@ class Docs:
             quoting = (*quoting, file)
         return replace(self, columns={**self.columns, **added}, quoting_files=quoting)
 
+    def with_count(self, node: Node, name: str) -> Self:
+        """With a column of integers, of which this node writes only those that are not 1."""
+        writers = dict.fromkeys([self.as_read, self.as_cleaned])
+        gone = (*(SideFile(writer, MASK) for writer in writers), *self.masks)
+        column = Column("integer", SideFile(node, COLUMNS), uncounted=gone)
+        return replace(self, columns={**self.columns, name: column})
+
     def edited(self, node: Node) -> Self:
         """Without the spans that this node cuts, and without the rows that it drops for having nothing left."""
         if self.edits:
@@ -176,8 +183,10 @@ class Docs:
     def _side_files(self, columns: Collection[str], text: bool) -> dict[str, SideFile]:
         files = {MASK_OF + mask.node.stage: mask for mask in self.masks}
         for name in columns:
-            if file := self._column(name).file:
-                files[COLUMN_OF + name] = file
+            column = self._column(name)
+            if column.file:
+                prefix = COLUMN_OF if column.uncounted is None else COUNT_OF
+                files[prefix + name] = column.file
         if text and self.edits:
             files[EDITS] = self.edits
         if not text:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_ops.documents import shards
-from corpus_ops.documents.docs import COLUMN_OF, MASK_OF, ROWS, TEXT
+from corpus_ops.documents.docs import COLUMN_OF, COUNT_OF, MASK_OF, ROWS, TEXT
 from corpus_ops.documents.ledger import Ledger, Mask
 from corpus_ops.documents.shards import Documents
 from corpus_ops.documents.side_files import ARROW_TYPES, SideLookup, read_side_file
@@ -119,10 +119,11 @@ class _Sides:
 
     def __init__(self, work: Work, inputs: Inputs, kinds: Kinds, files: ExitStack) -> None:
         self._kinds = kinds
+        self._counts = {name for name in kinds if COUNT_OF + name in work.inputs}
         lookups: dict[File, SideLookup] = {}  # Several columns often share a file.
         self._by_role: dict[str, SideLookup] = {}
         for role, own in inputs.items():
-            if own and (role == EDITS or role.startswith((MASK_OF, COLUMN_OF))):
+            if own and (role == EDITS or role.startswith((MASK_OF, COLUMN_OF, COUNT_OF))):
                 (file,) = own
                 if file not in lookups:
                     lookups[file] = SideLookup(work, file, files)
@@ -141,7 +142,7 @@ class _Sides:
 
         columns = {}
         for name, kind in self._kinds.items():
-            values = entries.get(COLUMN_OF + name)
+            values = entries.get(COUNT_OF + name if name in self._counts else COLUMN_OF + name)
             if values is None or name not in values.schema.names:
                 columns[name] = pa.nulls(len(batch), ARROW_TYPES[kind])
             elif values["row"].equals(batch["row"]):
@@ -149,6 +150,8 @@ class _Sides:
             else:
                 places = pc.index_in(batch["row"], values["row"])
                 columns[name] = values[name].take(places).cast(ARROW_TYPES[kind])
+        for name in self._counts:
+            columns[name] = columns[name].fill_null(1)
         return shards.with_columns(batch, columns)
 
     def _entries_for(self, batch: Documents) -> dict[str, pa.RecordBatch]:

@@ -68,6 +68,9 @@ class Column:
     is_named_by_user: bool = False
     # Whether its text is a model's answer, and so quotes nothing. Only such text is published of a dropped row.
     is_label: bool = False
+    # Set only for a count, which is 1 where its file has no row. The rows in these masks were gone before it was
+    # taken, and stay null.
+    uncounted: tuple[SideFile, ...] | None = None
 
     @property
     def may_quote(self) -> bool:

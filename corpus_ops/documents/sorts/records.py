@@ -41,7 +41,15 @@ class RecordWriter:
 
 
 def read_records(work: Work, files: Iterable[File], dtype: np.dtype[Any]) -> Iterator[Records]:
+    """A block for each frame. Frames that are not full, as those of small files, are joined with the next ones."""
+    waiting, size = [], 0
     for file in files:
         with work.open(file) as opened:
             for frame in frames.read_frames(opened, file.size):
-                yield np.frombuffer(frames.unpack(frame), dtype)
+                waiting.append(frames.unpack(frame))
+                size += len(waiting[-1])
+                if size >= PER_FRAME * dtype.itemsize:
+                    yield np.frombuffer(b"".join(waiting), dtype)
+                    waiting, size = [], 0
+    if waiting:
+        yield np.frombuffer(b"".join(waiting), dtype)

@@ -41,7 +41,7 @@ class Dedup(DedupSettings, Feature):
             is_of_all_rows=docs.text is docs.as_read and not docs.masks,
             duplicates=All(stages.resolve, "duplicates"),
         )
-        docs = docs.masked(stages.resolve).with_columns(stages.resolve, self.late_columns)
+        docs = docs.with_count(stages.resolve, "copies").masked(stages.resolve)
         # Its losses are known only once it has run: a few in a hundred for a curated set, half for a crawl.
         return replace(docs, size=docs.scaled(0.9), signatures=signatures)
 

@@ -8,7 +8,7 @@ or of workers.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -100,7 +100,7 @@ class _Partition:
         most_workers = min(work.workers, 1 + self.documents // PER_FRAME)
         workers, memory = budget.for_match(work.memory, most_workers)
         self._grouper = Grouper(work.scratch, workers, memory, ties_by)
-        self._firsts = [0, *accumulate(params.documents)]  # by chunk, the position of its first document
+        self._firsts = np.cumsum([0, *params.documents])  # by chunk, the position of its first document
         self._chunk_scopes = minhash.mix(np.array(params.scopes or [0] * len(params.documents), np.uint64))
         self.links = Sorter(LINK, work.scratch, memory // workers)
         self.comparisons = 0
@@ -189,14 +189,17 @@ class _Partition:
         mine: NDArray[np.bool_] = identities["key"] % self.params.partitions == self.params.partition
         return mine
 
-    def _read_chunk(self, role: str, chunk: int) -> Iterator[_Block]:
-        work, position = self.work, self._firsts[chunk]
-        # All of a chunk's files have the same documents in each frame.
-        own_scopes = records.read_records(work, work.inputs[SCOPES][chunk : chunk + 1], SCOPE)
-        for found in records.read_records(work, [work.inputs[role][chunk]], _STORED[role]):
+    def _read_chunks(self, role: str, chunks: list[int]) -> Iterator[_Block]:
+        """Of neighbouring chunks whose files have a record for each document."""
+        work, position = self.work, int(self._firsts[chunks[0]])
+        own = slice(chunks[0], chunks[-1] + 1)
+        # All of a chunk's files have the same documents in each frame, so their blocks agree too.
+        own_scopes = records.read_records(work, work.inputs[SCOPES][own], SCOPE)
+        for found in records.read_records(work, work.inputs[role][own], _STORED[role]):
             end = position + len(found)
-            ranks = self._ranks.read(position, end) if self._ranks else np.arange(position, end)
-            scope = np.full(len(found), self._chunk_scopes[chunk])
+            positions = np.arange(position, end)
+            ranks = self._ranks.read(position, end) if self._ranks else positions
+            scope = self._chunk_scopes[self._firsts.searchsorted(positions, "right") - 1]
             if work.inputs[SCOPES]:
                 scope ^= next(own_scopes)
             yield _Block(position, ranks, scope, found)
@@ -211,12 +214,14 @@ class _Partition:
     ) -> Iterator[R]:
         """One pass over a file of every chunk."""
         work, files, workers = self.work, self.work.inputs[role], self._grouper.workers
-        firsts = self._firsts
+        firsts = self._firsts.tolist()
 
         def read(chunks: list[int]) -> Iterator[Records]:
-            for chunk in chunks:
-                for block in self._read_chunk(role, chunk):
-                    yield from make(block)
+            # A chunk that is compared by exact text alone has documents, but no signatures.
+            for has_records, neighbours in groupby(chunks, lambda chunk: files[chunk].size > 0):
+                if has_records:
+                    for block in self._read_chunks(role, list(neighbours)):
+                        yield from make(block)
 
         def made(chunks: list[int]) -> None:
             self._read_so_far += sum(files[chunk].size for chunk in chunks)

@@ -74,7 +74,7 @@ class Stages:
             self._earlier_copies = docs.all_columns(["copies"])
         self.resolve = Node(
             stage="resolve",
-            version=3,
+            version=4,
             over=ONCE,
             inputs={
                 **signed,

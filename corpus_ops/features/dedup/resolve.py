@@ -9,6 +9,7 @@ from typing import IO
 import numpy as np
 import orjson
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.ledger import mask_for
@@ -44,7 +45,8 @@ def resolve(params: ResolveParams, work: Work) -> Outcome:
 
     with work.create("clusters.json") as file:
         file.write(orjson.dumps(describe_clusters(verdicts, _CLUSTERS)))
-    _write_by_chunk(verdicts, _other_copies(verdicts, params, work), work)
+    others, has_copies = _other_copies(verdicts, params, work)
+    _write_by_chunk(verdicts, others, has_copies, work)
     read, lost = documents - references, int(verdicts.losses.sum())
     return Outcome(counts=Counts(read=read, written=read - lost, dropped={"duplicate": lost} if lost else {}))
 
@@ -58,24 +60,29 @@ def _links(work: Work, documents: int, references: int) -> Iterator[Records]:
         work.progress(size * int(block["key"][-1]) // documents, size)
 
 
-def _other_copies(verdicts: Verdicts, params: ResolveParams, work: Work) -> Table:
-    """By a keeper's position, the rest of its cluster. A release's document counts with the copies that it had."""
+def _other_copies(verdicts: Verdicts, params: ResolveParams, work: Work) -> tuple[Table, NDArray[np.bool_]]:
+    """By a keeper's position, the rest of its cluster, and by chunk, whether any document is not alone.
+
+    A release's document counts with the copies that it had.
+    """
     others = Table(verdicts.windows)
+    has_copies = verdicts.has_keeper | (verdicts.losses > 0)
     drops = verdicts.drops()
     if params.owners:
-        starts = {chunk.number: int(verdicts.starts[index]) for index, chunk in enumerate(verdicts.chunks)}
+        indexes = {chunk.number: index for index, chunk in enumerate(verdicts.chunks)}
         for number, inputs in files_by_chunk(work, params.owners).items():
-            position = starts[number]
+            position = int(verdicts.starts[indexes[number]])
             for batch in read_columns(work, {"copies": "integer"}, inputs):
                 copies = shards.column(batch, "copies").fill_null(1).to_numpy()
                 others.write(position, np.maximum(copies - 1, 0))
+                has_copies[indexes[number]] |= (copies > 1).any()
                 position += len(batch)
         drops = others.look_up(drops, DROP, by="key", into="copies")
     others.update(np.add, ((block["keeper"], block["copies"] + 1) for block in drops))
-    return others
+    return others, has_copies
 
 
-def _write_by_chunk(verdicts: Verdicts, others: Table, work: Work) -> None:
+def _write_by_chunk(verdicts: Verdicts, others: Table, has_copies: NDArray[np.bool_], work: Work) -> None:
     """Each chunk's mask and its column `copies`, and the release's list of duplicates, which goes by origin."""
     indexes = np.argsort(verdicts.numbers)
     sizes = np.diff(verdicts.starts)[indexes]
@@ -91,7 +98,8 @@ def _write_by_chunk(verdicts: Verdicts, others: Table, work: Work) -> None:
     by_origin = SortedStream(sorter.blocks(), DROP)
     with work.create("duplicates") as duplicates:
         for index in indexes.tolist():
-            if not verdicts.chunks[index].is_reference:
+            if has_copies[index] and not verdicts.chunks[index].is_reference:
+                verdicts.read_rows(index)
                 parts = _parts_of_chunk(verdicts, index, others, by_origin, int(firsts[index]))
                 _write_chunk(verdicts, index, parts, duplicates, work)
 
@@ -123,7 +131,7 @@ def _write_chunk(
         write_side_file(work, f"{COLUMNS}-{number}") as columns,
     ):
         for rows, copies, drops in parts:
-            columns.add(pa.record_batch({"row": rows, "copies": copies}))
+            columns.add(pa.record_batch({"row": rows[copies > 1], "copies": copies[copies > 1]}))
             mask.add(mask_for("duplicate", rows[drops["key"]]))
             found = np.empty(len(drops), DUPLICATE)
             found["file"], found["row"] = number, rows[drops["key"]]

@@ -42,18 +42,22 @@ class Verdicts:
         self.numbers = np.array([chunk.number for chunk in chunks], np.uint32)
         self.starts = np.array([0, *accumulate(chunk.documents for chunk in chunks)])
         self.losses = np.zeros(len(chunks), np.int64)
-        has_keeper = np.zeros(len(chunks), np.bool_)
+        self.has_keeper = np.zeros(len(chunks), np.bool_)
         self._drops = windows.bins(DROP)
         for block in drops:
             self._drops.add(block)
             np.add.at(self.losses, self.chunk_of(block["key"]), 1)
-            has_keeper[self.chunk_of(block["keeper"])] = True
+            self.has_keeper[self.chunk_of(block["keeper"])] = True
         self.rows = Table(windows)
-        for index, chunk in enumerate(chunks):
-            if has_keeper[index] or not chunk.is_reference:
-                self._read_rows(index)
+        self._has_rows: set[int] = set()
+        for index in np.flatnonzero(self.has_keeper | (self.losses > 0)).tolist():
+            self.read_rows(index)
 
-    def _read_rows(self, index: int) -> None:
+    def read_rows(self, index: int) -> None:
+        """Put a chunk's rows into `rows`. At first it has only those of the chunks with a part in some cluster."""
+        if index in self._has_rows:
+            return
+        self._has_rows.add(index)
         position = int(self.starts[index])
         for block in read_records(self._work, [self._work.inputs[DIGESTS][index]], DIGEST):
             self.rows.write(position, block["row"])

@@ -58,6 +58,7 @@ class TableColumn(Params):
     kind: ColumnKind
     role: str  # of its side files
     may_quote: bool  # whether it may hold a row's own words. It is then null for a dropped row.
+    uncounted: tuple[str, ...] | None = None  # the roles of a count's masks; see `Column`
 
 
 class ProvenanceParams(Params):
@@ -120,8 +121,11 @@ def _table_columns(docs: Docs, is_of_sample: bool) -> dict[str, Column]:
 
 
 def _described(name: str, column: Column) -> TableColumn:
+    assert column.file
     may_quote = column.may_quote and name != "domain"
-    return TableColumn(name=name, kind=column.kind, role=_role_of(column), may_quote=may_quote)
+    uncounted = None if column.uncounted is None else tuple(map(_role_of, column.uncounted))
+    role = _role_of(column.file)
+    return TableColumn(name=name, kind=column.kind, role=role, may_quote=may_quote, uncounted=uncounted)
 
 
 def _sides_of(docs: Docs) -> dict[str, All]:
@@ -131,14 +135,14 @@ def _sides_of(docs: Docs) -> dict[str, All]:
         files[EDITS] = docs.edits
     for column in _table_columns(docs, is_of_sample=True).values():
         assert column.file
-        files[_role_of(column)] = column.file
+        for file in (column.file, *(column.uncounted or ())):
+            files[_role_of(file)] = file
     return {role: file.every for role, file in files.items()}
 
 
-def _role_of(column: Column) -> str:
+def _role_of(file: SideFile) -> str:
     """The columns of one file share a role, so that the file is an input only once."""
-    assert column.file
-    return f"{column.file.name} of {column.file.node.stage}"
+    return f"{file.name} of {file.node.stage}"
 
 
 class _Audit:

@@ -53,24 +53,30 @@ class ChunkSides:
             if batch is not None:
                 yield origin_keys(chunk, batch["row"].to_numpy()), batch
 
-    def withheld(self, origins: OriginKeys) -> NDArray[np.bool_]:
-        found = [keys for keys, _ in self.entries_across(WITHHELD, origins)]
+    def lists(self, role: str, origins: OriginKeys) -> NDArray[np.bool_]:
+        """Which of these rows have an entry."""
+        found = [keys for keys, _ in self.entries_across(role, origins)]
         return np.isin(origins, np.concatenate([origins[:0], *found]))
 
 
 def join_columns(
     params: ProvenanceParams, sides: ChunkSides, origins: OriginKeys, is_written: NDArray[np.bool_]
 ) -> Joined:
-    is_withheld = sides.withheld(origins)
+    is_withheld = sides.lists(WITHHELD, origins)
     columns = {}
     for role in dict.fromkeys(column.role for column in params.columns):
         entries = list(sides.entries_across(role, origins))
         places = pc.index_in(origins, pa.array(np.concatenate([origins[:0], *(keys for keys, _ in entries)])))
         for column in params.columns:
-            if column.role == role:
-                is_hidden = is_withheld | ~is_written if column.may_quote else is_withheld
-                values = _values(column, [batch for _, batch in entries])
-                columns[column.name] = values.take(pc.if_else(is_hidden, None, places))
+            if column.role != role:
+                continue
+            is_hidden = is_withheld | ~is_written if column.may_quote else is_withheld
+            values = _values(column, [batch for _, batch in entries]).take(places)
+            if column.uncounted is not None:
+                values = values.fill_null(1)
+                for mask in column.uncounted:
+                    is_hidden = is_hidden | sides.lists(mask, origins)
+            columns[column.name] = values.take(pa.array(np.arange(len(origins)), mask=is_hidden))
     return Joined(columns, is_withheld)
 
 

@@ -20,7 +20,7 @@ from corpus_ops.documents.side_files import read_side_file
 from corpus_ops.documents.sides import EDITS
 from corpus_ops.documents.table import TEXTS_FILE
 from corpus_ops.engine.execute.work import Work
-from corpus_ops.features.provenance import ProvenanceParams
+from corpus_ops.features.provenance import WITHHELD, ProvenanceParams
 from corpus_ops.features.provenance.columns import ChunkSides
 from corpus_ops.formats.fields import url_in
 
@@ -57,7 +57,7 @@ def write_texts(params: ProvenanceParams, sides: ChunkSides, work: Work) -> None
 def _documents(params: ProvenanceParams, sides: ChunkSides, work: Work) -> Iterator[dict[str, Any]]:
     for chunk, file in sides.files[AS_READ].items():
         for batch in read_side_file(work, file):
-            batch = batch.filter(~sides.withheld(origin_keys(chunk, batch["row"].to_numpy())))
+            batch = batch.filter(~sides.lists(WITHHELD, origin_keys(chunk, batch["row"].to_numpy())))
             if not len(batch):
                 continue
             changes = _changes(params, sides, chunk, batch)

@@ -45,6 +45,16 @@ def test_of_three_editions_the_newest_stays_with_three_copies(project):
     assert "sign" not in without.built
 
 
+def test_copies_is_1_for_a_lone_document_and_null_for_one_that_dedup_never_saw(project):
+    alone = [{"text": prose(number, 80), "stars": 1} for number in range(4)]
+    page, junk = {"text": PAGE, "stars": 1}, {"text": PAGE, "stars": 0}
+    chunks = [alone[0], junk], [page, {"text": ""}, alone[1]], [junk, alone[2]], [page], [alone[3]]
+    keys = {"clean": {"steps": [{"field": {"path": "stars", "min": 1}}]}, "select": [{"where": "copies = 1"}]}
+    release = run(project, *chunks, dedup={}, export={"columns": ["copies"]}, **keys).release
+    assert [row["copies"] for row in table(release)] == [1, None, 2, None, 1, None, 1, 2, 1]
+    assert [(row["text"], row["copies"]) for row in exported(release)] == [(row["text"], 1) for row in alone]
+
+
 @pytest.mark.parametrize(
     ("values", "best", "warnings"),
     [
