@@ -13,11 +13,8 @@ import statistics
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
-from typing import cast
 
 import ftfy
 
@@ -34,11 +31,6 @@ from benchmarks.harness import (
     receipts,
     show,
 )
-from corpus_ops.documents.docs import DIGESTS, SIGNATURES
-from corpus_ops.engine.execute.work import Work
-from corpus_ops.engine.store.receipts import File
-from corpus_ops.features.dedup.params import EXCERPTS, ORDER, ChunkInfo, ResolveParams
-from corpus_ops.features.dedup.resolve import resolve
 from corpus_ops.text import minhash, normalize
 
 PEERS = ["datatrove==0.10.1", "datasketch==1.5.9", "nltk", "orjson", "regex", "spacy", "tokenizers"]
@@ -140,37 +132,8 @@ def _run(folder: Path, source: str, size: int, features: list[str]) -> Run:
             disk=sum(file["size"] for unit in units for file in unit["files"].values()),
         )
     counts = receipts(root, "resolve")[0]["counts"]
-    allocated = _resolve_allocations(root)
     shutil.rmtree(root)
-    return Run(
-        counts["read"], counts["read"] - counts["written"], size, found.cpu, found.wall, costs, allocated
-    )
-
-
-def _resolve_allocations(root: Path) -> int:
-    """Resolve once more, traced. A receipt's peak is sampled, and includes what earlier units left behind."""
-    signed = receipts(root, "sign")
-    inputs = {
-        name: [File(**unit["files"][name]) for unit in signed] for name in (DIGESTS, SIGNATURES, EXCERPTS)
-    }
-    inputs["matches"] = [File(**unit["files"]["links"]) for unit in receipts(root, "match")]
-    inputs[ORDER] = []
-    chunks = tuple(
-        ChunkInfo(number=number, source="text", path="", documents=unit["counts"]["read"], exact=False)
-        for number, unit in enumerate(signed)
-    )
-    work = SimpleNamespace(
-        inputs=inputs,
-        memory=BUDGET,
-        open=lambda file: (root / file.location).open("rb"),
-        create=lambda name: (root / name).open("wb"),
-        progress=lambda done, total: None,
-    )
-    tracemalloc.start()
-    resolve(ResolveParams(threshold=0.8, chunks=chunks, max_loss={}), cast(Work, work))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return Run(counts["read"], counts["read"] - counts["written"], size, found.cpu, found.wall, costs)
 
 
 def _rate(texts: list[str], work: Callable[[list[str]], object]) -> float:

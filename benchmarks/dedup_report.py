@@ -6,7 +6,6 @@ from typing import NamedTuple
 from benchmarks.harness import table
 from corpus_ops.features.dedup import match
 from corpus_ops.features.dedup.buckets import MEMBER
-from corpus_ops.features.dedup.budget import BYTES_PER_DOCUMENT
 
 BUDGET = 250_000_000
 
@@ -32,7 +31,6 @@ class Run:
     cpu: float
     wall: float
     stages: dict[str, StageCost]
-    resolve_allocations: int  # bytes, at their peak
 
 
 class Peers(NamedTuple):
@@ -82,12 +80,10 @@ def _at_scale(small: Run, large: Run) -> str:
     ]
     head = [f"{large.documents:,} documents, {large.size / 1e6:,.0f} MB", *_STAGES]
     growth = (large.cpu / large.documents) / (small.cpu / small.documents)
-    added = (large.resolve_allocations - small.resolve_allocations) / (large.documents - small.documents)
     return (
         f"{table(head, rows)}\n\n"
         f"The command takes {large.cpu:.0f} s of CPU, and removes {large.removed / large.documents:.2%}. "
-        f"Beside a run on {small.documents:,} documents, each takes {growth:.2f} times the CPU,\n"
-        f"and each added one takes {added:.1f} bytes of resolve's memory."
+        f"Beside a run on {small.documents:,} documents, each takes {growth:.2f} times the CPU."
     )
 
 
@@ -121,7 +117,6 @@ def estimate(figures: Figures) -> str:
     return (
         f"Dedup, shuffle and export take {hours:,.0f} CPU-hours, of which signing takes {signing / 3600:,.0f}, "
         f"and write {disk / 1e12:.1f} TB, not all at once.\n"
-        f"Resolve needs about {BYTES_PER_DOCUMENT * _DOCUMENTS / 1e9:.0f} GB of RAM. "
         f"Each of the {partitions} partitions needs up to {MEMBER.itemsize * _DOCUMENTS / 1e9:.0f} GB of "
         "scratch disk, if every document\nshares a bucket, and room for its links."
     )

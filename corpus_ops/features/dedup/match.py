@@ -122,7 +122,7 @@ class _Partition:
 
         def identities(block: _Block) -> Iterator[Records]:
             start, ranks, scope, digests = block
-            signed = digests["signature"].any(axis=1)
+            signed = np.asarray(digests["signature"].any(axis=1))
             is_first.write(start, signed)
             yield _identities(ranks[signed], digests["signature"][signed] ^ scope[signed, None])
 
@@ -152,7 +152,8 @@ class _Partition:
                 yield found
 
         def bits(block: Records) -> Records:
-            return 1 << (block["key"] >> BAND_SHIFT) // self.params.partitions
+            found: Records = 1 << (block["key"] >> BAND_SHIFT) // self.params.partitions
+            return found
 
         shared = Table(self._windows, self._bits)
         crowded = self._by_position(self._grouped(SIGNATURES, entries, _ENTRY, _crowded), _ENTRY)
