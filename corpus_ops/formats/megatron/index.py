@@ -134,7 +134,7 @@ def check_index(path: Path) -> tuple[Header, int]:
     with path.open("rb") as file, path.open("rb") as second:
         header = read_header(file, name)
         check_index_size(header, path.stat().st_size, name)
-        tokens = sum(int(part.sum(dtype=np.int64)) for part in _checked_lengths(file, header, name))
+        tokens = sum(int(part.sum(dtype=np.int64)) for part in checked_lengths(file, header, name))
         second.seek(HEADER.size)
         _check_pointers(file, read_array(second, "<i4", header.sequences, name), header, name)
         for _ in checked_ends(file, header, name):
@@ -180,7 +180,7 @@ def pointers_for(lengths: Iterable[NDArray[Any]], itemsize: int) -> Iterator[NDA
         start = int(ends[-1])
 
 
-def _checked_lengths(file: IO[bytes], header: Header, name: str) -> Iterator[NDArray[Any]]:
+def checked_lengths(file: IO[bytes], header: Header, name: str) -> Iterator[NDArray[Any]]:
     for step, part in enumerate(read_array(file, "<i4", header.sequences, name)):
         if part.min() < 0:
             at = int(np.argmax(part < 0))
