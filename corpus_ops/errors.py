@@ -57,6 +57,14 @@ class KilledError(OutOfMemoryError):
     """A process was killed by signal 9, which is how the kernel ends one that takes too much memory."""
 
 
+class DoesNotFitError(CorpusError):
+    """A unit ran out of memory with one worker, so only more memory can help."""
+
+
+class DiskError(CorpusError):
+    """A disk is full or faulty, as this machine sees it. Another machine may fare better."""
+
+
 class DamagedError(CorpusError):
     """A file in the store is gone, or is not what its receipt says. The engine rebuilds it."""
 
@@ -83,12 +91,13 @@ def explain(error: CorpusError | OSError) -> CorpusError:
         return error
     place = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return CorpusError(
+        return DiskError(
             f"the disk is full{place}. Free some space, for example with `corpus-ops gc`, and run again: "
             "finished work is kept."
         )
     advice = _ADVICE.get(error.errno or 0, "Check the path")
-    return CorpusError(f"{error.strerror or error}{place}. {advice}, then run again.")
+    kind = DiskError if error.errno in (errno.EIO, errno.ESTALE, errno.EROFS) else CorpusError
+    return kind(f"{error.strerror or error}{place}. {advice}, then run again.")
 
 
 def needs_extra(extra: str, what: str) -> RecipeError:

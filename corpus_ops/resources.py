@@ -11,8 +11,21 @@ from corpus_ops.settings import Settings, Size, Text, listed
 MOST_TASKS = 1024  # Airflow maps a task at most this many times.
 _DEFAULT_MAX_JOBS = 100
 _LEAST_JOB_MEMORY = 100_000_000
-# With one of these options of sbatch, a run could not find its jobs or their logs.
-_OWN_OPTIONS = ("array", "clusters", "error", "job-name", "output", "test-only", "wait", "wrap")
+# With one of these options of sbatch, a run could not find its jobs or their logs, or no job would start.
+_OWN_OPTIONS = (
+    "array",
+    "clusters",
+    "error",
+    "help",
+    "hold",
+    "job-name",
+    "output",
+    "test-only",
+    "usage",
+    "version",
+    "wait",
+    "wrap",
+)
 
 
 def _parse_time(value: object) -> float:
@@ -32,8 +45,9 @@ def _check_option(option: str) -> str:
     found = re.fullmatch(r"--([a-z][a-z-]*)(=[^\0]*)?", option)
     if not found:
         raise ValueError(f"{option!r} is not one long option of sbatch. Write each like --account=lab")
-    if found[1] in _OWN_OPTIONS:
-        raise ValueError(f"corpus-ops could not follow its jobs with --{found[1]}. Remove it")
+    for own in _OWN_OPTIONS:
+        if own.startswith(found[1]):  # sbatch takes abbreviations.
+            raise ValueError(f"corpus-ops could not follow its jobs with --{own}. Remove --{found[1]}")
     return option
 
 

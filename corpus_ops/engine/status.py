@@ -143,7 +143,7 @@ def _stored(graph: Graph) -> int:
 
 def _active(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
     """The units that have a record which is newer than their receipt."""
-    by_key = {record.key: record for record in posted if record.state != "waiting"}
+    by_key = {record.key: record for record in posted if record.key}
     if not by_key:
         return {}
     found = {}

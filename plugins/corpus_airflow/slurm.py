@@ -7,7 +7,9 @@ either ends too or submits the job again.
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.sdk import Context
@@ -16,7 +18,8 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from corpus_airflow.operators import BuildOperator, CorpusOperator, PublishOperator
 from corpus_ops.engine.graph import Unit
-from corpus_ops.errors import CorpusError
+from corpus_ops.engine.store import open_store
+from corpus_ops.errors import CorpusError, PassingError, RecipeError
 from corpus_ops.notation import show_ranges
 from corpus_ops.resources import Submission
 from corpus_ops.runs.slurm import commands
@@ -24,14 +27,16 @@ from corpus_ops.runs.slurm import commands
 if TYPE_CHECKING:
     from corpus_ops.runs.publishing import Publication
     from corpus_ops.runs.run import Run
+    from corpus_ops.runs.slurm.instructions import Assignment, JobReport
     from corpus_ops.runs.slurm.jobs import Job, Jobs
-    from corpus_ops.runs.slurm.orders import Report
 
 log = logging.getLogger(__name__)
 
 # The process of a task that has deferred may linger for five seconds. If the task is queued again before that,
 # Airflow takes the old process's end for a failure of the new one.
 _SHORTEST_DEFERRAL = 5.0
+# Each try at a full queue starts a task, and hundreds of tasks may be waiting.
+_PAUSE_FOR_ROOM = timedelta(minutes=3)
 
 
 class JobOperator(CorpusOperator):
@@ -48,138 +53,220 @@ class JobOperator(CorpusOperator):
         self._jobs = Jobs(run, [run.ticket.token, self.task_id, context["ti"].map_index])
         return self._jobs
 
-    def submit(self, context: Context, run: "Run", **work: Any) -> NoReturn:
-        """Submit the task's job and defer. `work` has the fields of `Order` that say what the job does."""
-        from corpus_ops.runs.slurm.orders import Order
+    def submit(self, context: Context, run: "Run", assignment: "Assignment") -> NoReturn:
+        """Submit the task's job and defer."""
+        from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
 
         jobs = self.jobs(context, run)
-        jobs.cancel()  # An earlier try may have died after it submitted, or been cleared while no triggerer ran.
-        (job,) = jobs.submit(Order(ticket=run.ticket, submission=self._submission, **work))
-        self._wait_for(job)
+        # An earlier try may have died after it submitted, or been cleared while no triggerer ran.
+        jobs.queue()
+        jobs.cancel(list(jobs.last_seen_alive))
+        submitted = jobs.submit([assignment], self._submission)
+        if submitted:
+            self._wait_for(run, submitted[0])
+        raise TaskDeferred(
+            trigger=TimeDeltaTrigger(_PAUSE_FOR_ROOM),
+            method_name="submit_again",
+            kwargs={"assignment": assignment.model_dump_json()},
+        )
 
-    def conclude(self, context: Context, run: "Run", saved: Any, event: Any) -> "Report | None":
+    def submit_again(self, context: Context, event: Any, assignment: str) -> None:
+        """Airflow calls this a while after Slurm's queue had no room for the job."""
+        from corpus_ops.runs.slurm.instructions import Assignment
+
+        waiting = Assignment.model_validate_json(assignment)
+        context["label"] = waiting.batch  # type: ignore[typeddict-unknown-key]
+        with self.joined(context) as run:
+            self.submit(context, run, waiting)
+
+    def conclude(self, context: Context, run: "Run", job: "Job", event: Any) -> "JobReport | None":
         """The last report of a job that has done its work. For any other job, this defers again or raises."""
-        from corpus_ops.runs.slurm.jobs import Job
+        from corpus_ops.runs.slurm.results import Results
 
-        job = Job.model_validate_json(saved)
-        jobs = self.jobs(context, run)
-        if event["never_starts"]:
-            jobs.cancel()
-            raise commands.endless_wait(event["never_starts"], job.order.submission.key)
-        report = jobs.last_report(job)
+        state = event["state"]
+        if state not in commands.ENDED:
+            state = self._look_for(context, run, job, trigger_saw_it=state is not None)
+        results = Results(run)
+        report = results.last_report(job, state)
         for warning in report.warnings if report else ():
             log.warning("%s", warning)
-        job.order.submission = self._submission
-        if successor := jobs.follow_up(job, event["state"], report):
-            self._wait_for(successor)
-        log.info("Slurm %s is done. Its log: %s", job, jobs.log(job))
+        if assignment := results.follow_up(job, state, report, self._submission.key):
+            self.submit(context, run, assignment)
+        log.info("Slurm %s is done. Its log: %s", job, results.log(job))
         return report
 
     def on_kill(self) -> None:
         """For a task that is cleared before it has deferred."""
         if self._jobs:
-            self._jobs.cancel()
+            self._jobs.cancel_all()
 
-    def _wait_for(self, job: "Job") -> NoReturn:
-        raise TaskDeferred(
-            trigger=JobTrigger(job.id), method_name="wake", kwargs={"job": job.model_dump_json()}
+    def _look_for(self, context: Context, run: "Run", job: "Job", *, trigger_saw_it: bool) -> str | None:
+        """The last state of a job whose end the trigger did not see. If it is alive, this defers again or raises."""
+        jobs = self.jobs(context, run)
+        listed = jobs.queue().get(job.id)
+        if listed is None or listed.name != job.name:
+            return None
+        if listed.has_ended:
+            return listed.state
+        if trigger_saw_it and not listed.never_starts:
+            self._wait_for(run, job)
+        jobs.cancel([job.id])
+        if listed.never_starts:
+            raise commands.endless_wait(listed.reason, self._submission.key)
+        raise CorpusError(
+            f"Airflow's triggerer does not see {job} in Slurm's queue. It needs Slurm's commands, and must run as "
+            "the same user as the workers. See to that, and clear this task."
         )
+
+    def _wait_for(self, run: "Run", job: "Job") -> NoReturn:
+        trigger = JobTrigger(job.id, job.name, run.plan.name, run.plan.id)
+        raise TaskDeferred(trigger=trigger, method_name="wake", kwargs={"job": job.model_dump_json()})
 
 
 class SlurmBuildOperator(JobOperator, BuildOperator):
     def build(self, context: Context, run: "Run", numbers: list[int], **_: int) -> None:
-        if not self._has_work(run, numbers):
+        from corpus_ops.runs.slurm.instructions import Assignment
+
+        # A job with nothing to build would wait in the queue all the same.
+        if not self._any_unit(run, numbers, run.needs.is_stale):
             log.info("Nothing to build: the receipts are there already.")
             return
-        batches = [show_ranges(numbers)]
-        self.submit(context, run, title=self.stage, position=self.position, stage=self.stage, batches=batches)
+        batch = show_ranges(numbers)
+        self.submit(
+            context, run, Assignment(title=self.stage, position=self.position, stage=self.stage, batch=batch)
+        )
 
     def wake(self, context: Context, event: Any, job: str) -> list[str] | None:
+        from corpus_ops.runs.slurm.jobs import Job
+        from corpus_ops.runs.slurm.results import Results
+
         context["label"] = self.batch  # type: ignore[typeddict-unknown-key]
+        ended = Job.model_validate_json(job)
         with self.joined(context) as run:
             if self.batch is not None:
                 self.name_batch(context, run)
-            self.conclude(context, run, job, event)
+            self.conclude(context, run, ended, event)
+
+            def are_all_seen() -> bool:
+                return not self._any_unit(
+                    run, ended.assignment.numbers, lambda unit: not run.graph.receipt(unit)
+                )
+
+            Results(run).await_receipts([self.stage], are_all_seen)
             return self.hand_on(run, self.position + 1) if self.batch is None else None
 
-    def _has_work(self, run: "Run", numbers: list[int]) -> bool:
-        """A job with nothing to build would wait in the queue all the same."""
-        with run.graph.building(run.phases[self.position]):
+    def _any_unit(self, run: "Run", numbers: list[int], test: Callable[[Unit], bool]) -> bool:
+        """Whether the test holds for any of these units of the task's stage, as the store has them now."""
+        graph = run.graph
+        with graph.building(run.phases[self.position]):
             for number in numbers:
                 unit = Unit(self.stage, number)
-                run.graph.refresh(unit)
-                if run.needs.is_stale(unit):
-                    return True
+                if graph.has(graph.nodes[self.stage], number):
+                    graph.refresh(unit)
+                    if test(unit):
+                        return True
         return False
 
 
 class SlurmPublishOperator(JobOperator, PublishOperator):
     def publish(self, context: Context, run: "Run") -> "Publication":
-        from corpus_ops.runs.slurm.jobs import is_published
+        from corpus_ops.runs.slurm.instructions import PUBLISHING
+        from corpus_ops.runs.slurm.results import is_published
 
         if not is_published(run):
-            self.submit(context, run, title="publish")
+            self.submit(context, run, PUBLISHING)
         return super().publish(context, run)
 
     def wake(self, context: Context, event: Any, job: str) -> dict[str, Any]:
+        from corpus_ops.runs.slurm.jobs import Job
+        from corpus_ops.runs.slurm.results import Results
+
         with self.joined(context) as run:
-            report = self.conclude(context, run, job, event)
-            publication = self.jobs(context, run).publication(report)
+            report = self.conclude(context, run, Job.model_validate_json(job), event)
+            publication = Results(run).publication(report)
         return self.describe(context, run, publication)
 
 
 class _SharedQueue:
-    """One look at Slurm's queue serves all triggers of this process, which may be hundreds."""
+    """One look at Slurm's queue serves all triggers of this process, which may be hundreds. So does its failure."""
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._asked = float("-inf")
-        self._listed: dict[str, commands.Listed] = {}
+        self._answer: dict[str, commands.Listed] | CorpusError = {}
 
     async def since(self, moment: float) -> dict[str, commands.Listed]:
         """The queue as it was at some time after this moment."""
         async with self._lock:
             if self._asked < moment:
                 asked = time.monotonic()
-                self._listed = await asyncio.to_thread(commands.queue)
+                try:
+                    self._answer = await asyncio.to_thread(commands.queue)
+                except CorpusError as error:
+                    self._answer = error
+                    asked = time.monotonic()  # It also serves the triggers that came while the command hung.
                 self._asked = asked
-            return self._listed
+            if isinstance(self._answer, CorpusError):
+                raise self._answer.with_traceback(None)
+            return self._answer
 
 
 _QUEUE = _SharedQueue()
+_last_beats: dict[str, float] = {}  # by a plan's id, since one heartbeat serves all its triggers
 
 
 class JobTrigger(BaseTrigger):
-    """Wakes a task once its job has ended, or is known never to start."""
+    """Wakes a task once its job has ended, cannot be seen, or is known never to start."""
 
-    def __init__(self, job_id: str) -> None:
+    def __init__(self, job_id: str, job_name: str, recipe: str, plan: str) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.job_id = job_id
+        self.job_name = job_name
+        self.recipe = recipe
+        self.plan = plan
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.{type(self).__name__}", {"job_id": self.job_id}
+        fields = {"job_id": self.job_id, "job_name": self.job_name, "recipe": self.recipe, "plan": self.plan}
+        return f"{__name__}.{type(self).__name__}", fields
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         started = time.monotonic()
+        state = await self._last_state(started)
+        await asyncio.sleep(started + _SHORTEST_DEFERRAL - time.monotonic())
+        yield TriggerEvent({"state": state})
+
+    async def on_kill(self) -> None:
+        """Airflow calls this when someone clears or marks the task, and not when the triggerer restarts."""
+        await asyncio.to_thread(commands.cancel_by_name, self.job_name)
+
+    async def _last_state(self, started: float) -> str | None:
+        """Watch the job until the task is to wake. None if the job cannot be seen."""
         shown = None
         while True:
+            await asyncio.to_thread(self._beat)
             before_pause = time.monotonic()
             await asyncio.sleep(commands.pause_after(before_pause - started))
             try:
                 listed = (await _QUEUE.since(before_pause)).get(self.job_id)
-            except CorpusError as error:
+            except PassingError as error:
                 # To fail the task would not end its job, and the job may well succeed.
                 self.log.warning("Slurm's queue cannot be read just now: %s", error)
                 continue
-            if listed is None or listed.has_ended or listed.never_starts:
-                break
+            except RecipeError:  # This machine lacks Slurm's commands.
+                return None
+            if listed is None or listed.name != self.job_name:
+                return None
+            if listed.has_ended or listed.never_starts:
+                return listed.state
             if listed != shown:
                 self.log.info("Slurm job %s is %s", self.job_id, listed.status)
                 shown = listed
-        await asyncio.sleep(started + _SHORTEST_DEFERRAL - time.monotonic())
-        reason = listed.reason if listed and listed.never_starts else None
-        yield TriggerEvent({"state": listed.state if listed else None, "never_starts": reason})
 
-    async def on_kill(self) -> None:
-        """Airflow calls this when someone clears or marks the task, and not when the triggerer restarts."""
-        await asyncio.to_thread(commands.cancel, [self.job_id])
+    def _beat(self) -> None:
+        from corpus_ops.runs.slurm import heartbeat
+
+        now = time.monotonic()
+        if now - _last_beats.get(self.plan, float("-inf")) >= heartbeat.EVERY:
+            _last_beats[self.plan] = now
+            with suppress(CorpusError, OSError):
+                heartbeat.beat(open_store(), self.recipe, self.plan, self.plan)

@@ -20,10 +20,17 @@ def keep(text):
 
 
 @pytest.fixture(scope="session")
-def slurm():
-    with running_slurm() as cluster, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-        yield cluster
+def cluster():
+    with running_slurm() as running, pytest.MonkeyPatch.context() as patch:
+        for name, value in running.env.items():
+            patch.setenv(name, value)
+        yield running
+
+
+@pytest.fixture
+def slurm(cluster):
+    yield cluster
+    cluster.mend()
 
 
 class Hold:

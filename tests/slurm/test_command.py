@@ -1,14 +1,16 @@
 """`corpus-ops run` on a real Slurm. Each test has a recipe name of its own, by which it finds its jobs."""
 
 import json
-import os
 import re
 import signal
 from pathlib import Path
 
 import pytest
 
+from corpus_ops.engine.store import LocalStore
+from corpus_ops.errors import CorpusError
 from tests.support.corpus import cli, digests, exported, prose, receipts, until, write_chunks, write_rows
+from tests.support.slurm import ANSWER_IS_LOST, NO_CREDENTIAL, QUEUE_IS_FULL, SHOWS_NOTHING
 from tests.support.troubles import troubled_rows, write_trouble
 
 pytestmark = pytest.mark.slurm
@@ -36,13 +38,17 @@ def held_recipe(project, name, hold, **slurm):
 
 def test_a_whole_recipe_gives_the_release_of_a_local_run(project, slurm, whole_recipe):
     comment = "$(touch pwned); `touch pwned` 'a' \"b\""
-    settings = {"time": "90s", "max_jobs": 3, "options": [f"--comment={comment}"]}
+    settings = {"time": "90s", "max_jobs": 3, "options": [f"--comment={comment}", "--quiet"]}
     project.recipe("whole", **whole_recipe, resources={"slurm": settings})
     project.root = project.folder / "it's 100%j $(touch pwned)"
     expected = built_here(project)
     assert slurm.jobs("whole") == []
 
-    result = json.loads(project.cli("--json", cwd=project.folder).stdout)
+    # The first array is taken although its answer is lost, and the second meets a full queue.
+    slurm.spoil("sbatch", ANSWER_IS_LOST, QUEUE_IS_FULL)
+    done = project.cli("--json", cwd=project.folder)
+    assert "Socket timed out" in done.stderr and "no more jobs for now (QOSMaxSubmitJob" in done.stderr
+    result = json.loads(done.stdout)
     assert Path(result["release"]).name == Path(expected).name
     assert digests(result["release"]) == digests(expected)
     assert result["built"]["clean"] == 4
@@ -63,7 +69,27 @@ def test_a_whole_recipe_gives_the_release_of_a_local_run(project, slurm, whole_r
     assert not list(project.root.glob("whole/state/slurm/*"))
 
 
-def test_an_annotator_alone_can_go_to_slurm(project, slurm):
+def remember_absence(monkeypatch):
+    """As NFS does: a file that was found absent stays so for this process, until the file's folder is listed."""
+    absent = set()
+    read, names = LocalStore.read, LocalStore.names
+
+    def read_or_remember(store, path):
+        data = None if path in absent else read(store, path)
+        if data is None and "annotate_" in path:  # This process does not write these itself.
+            absent.add(path)
+        return data
+
+    def list_and_forget(store, folder):
+        absent.difference_update([path for path in absent if path.rpartition("/")[0] == folder])
+        return names(store, folder)
+
+    monkeypatch.setattr(LocalStore, "read", read_or_remember)
+    monkeypatch.setattr(LocalStore, "names", list_and_forget)
+
+
+def test_an_annotator_alone_can_go_to_slurm_also_over_nfs(project, slurm, monkeypatch):
+    remember_absence(monkeypatch)
     write_chunks(project.data, 2)
     code = "import os\ndef batch(texts):\n    return [os.environ['SLURM_JOB_PARTITION']] * len(texts)\n"
     (project.folder / "places.py").write_text(code)
@@ -79,13 +105,15 @@ def test_a_job_that_is_cancelled_or_killed_loses_only_the_work_in_flight(project
     held_recipe(project, "lost", hold, cpus=2)
     expected = built_here(project)
     hold.close()
-    command = begin("--workers", "1")
+    command = begin("--workers", "2")
     first, _ = hold.arrival(1)
     finished = {receipt["attempt"] for receipt in receipts(project.root, "clean")}
     assert len(finished) == 2
+    slurm.spoil("squeue", NO_CREDENTIAL)
+    slurm.spoil("sbatch", QUEUE_IS_FULL)
     slurm.call("scancel", first)
-    second, process = hold.arrival(2)
-    os.kill(process, signal.SIGKILL)
+    second, _ = hold.arrival(2)
+    slurm.call("scancel", "--signal=KILL", "--batch", second)
     hold.arrival(3)
     hold.open()
 
@@ -93,7 +121,12 @@ def test_a_job_that_is_cancelled_or_killed_loses_only_the_work_in_flight(project
     assert digests(result["release"]) == digests(expected)
     assert finished < {receipt["attempt"] for receipt in receipts(project.root, "clean")}
     assert f"job {first} (chunk 0-2) ended early (CANCELLED)" in said
-    assert f"job {second} (chunk 0-2) died" in said
+    assert (
+        f"job {second} (chunk 0-2) died, most likely for lack of memory. Submitting it again, with 1 w"
+        in said
+    )
+    assert sorted(receipt["workers"] for receipt in receipts(project.root, "clean")) == [1, 2, 2]
+    assert "Protocol authentication error" in said and "Slurm takes no more jobs for now" in said
 
 
 def test_the_same_command_goes_on_with_the_jobs_of_one_that_died(project, slurm, hold, begin):
@@ -119,12 +152,13 @@ def test_ctrl_c_cancels_the_jobs_of_this_run_alone(project, slurm, hold, begin):
     held_recipe(project, "stopped", hold)
     hold.close()
     secrets = {"HF_TOKEN": "made-up-token", "AIRFLOW__CORE__FERNET_KEY": "made-up-key"}
-    command = begin(env=secrets)
+    command = begin(env={**secrets, "SBATCH_CLUSTERS": "elsewhere"})
     job, process = hold.arrival(1)
-    assert "made-up" not in slurm.call("scontrol", "write", "batch_script", job, "-").partition("exec ")[2]
-    assert not [path for path in project.root.rglob("*.json") if "made-up" in path.read_text()]
+    script = slurm.call("scontrol", "write", "batch_script", job, "-")
+    assert "corpus_ops.runs.slurm.job" in script and "made-up" not in script
     inherited = Path(f"/proc/{process}/environ").read_text()
     assert "made-up-token" in inherited and "made-up-key" not in inherited
+    assert "SBATCH_CLUSTERS" not in inherited
 
     project.root = project.folder / "another store"
     other_command = begin()
@@ -134,6 +168,53 @@ def test_ctrl_c_cancels_the_jobs_of_this_run_alone(project, slurm, hold, begin):
     until(lambda: [each["id"] for each in slurm.alive("stopped")] == [other], "one job to be left", 30)
     other_command.terminate()
     until(lambda: not slurm.alive("stopped"), "no job to be left", 30)
+    assert not [
+        path for path in project.folder.rglob("*") if path.is_file() and b"made-up" in path.read_bytes()
+    ]
+
+
+def test_pending_jobs_outlast_gc_a_second_command_and_an_outage(project, slurm, begin):
+    write_chunks(project.data, 2)
+    project.recipe("pending", resources={"slurm": {"options": "--begin=now+1hour"}})
+    command = begin()
+    assert any("submitted 2 jobs" in line for line in command.stderr)
+    jobs = slurm.alive("pending")
+    array = jobs[0]["id"].partition("_")[0]
+    cli("gc", "--root", project.root, "--grace", "0s")
+    assert list(project.root.glob("pending/state/slurm/*/instructions.json"))
+    assert "the same command is already running" in project.cli(expect=1).stderr
+
+    slurm.spoil("squeue", *[NO_CREDENTIAL] * 9)
+    assert any("Trying again" in line for line in command.stderr)
+    command.send_signal(signal.SIGINT)
+    assert command.wait(60) == 130
+    assert f"To cancel them: scancel {array}" in command.stderr.read()
+    slurm.mend()
+    assert slurm.alive("pending") == jobs
+
+    write_rows(project.data / "new.jsonl", [prose(1)])
+    command = begin()
+    assert any(f"If it has been given up: scancel {array}" in line for line in command.stderr)
+    slurm.call("scancel", array)
+    command.terminate()
+    command.wait(60)
+    assert not slurm.alive("pending")
+
+
+def test_jobs_that_squeue_does_not_show_are_submitted_once(project, slurm, monkeypatch):
+    monkeypatch.setattr("corpus_ops.engine.execute.retry._PASSING_RETRIES", 0)
+    write_chunks(project.data, 1)
+    project.recipe("unseen", resources={"slurm": {"options": "--begin=now+1hour"}})
+    slurm.spoil("squeue", *[SHOWS_NOTHING] * 9)
+    with pytest.raises(CorpusError, match="does not show them"):
+        project.run()
+    (job,) = slurm.alive("unseen")
+    slurm.call("scancel", job["id"])
+
+    # With no job of the user in the queue, waiting for room would be in vain.
+    slurm.spoil("sbatch", QUEUE_IS_FULL)
+    with pytest.raises(CorpusError, match=r"QOSMaxSubmitJobPerUserLimit.*resources\.slurm\.options"):
+        project.run()
 
 
 def test_a_unit_over_its_budget_is_tried_again_with_fewer_workers(project, slurm):

@@ -20,6 +20,8 @@ from tests.support.corpus import receipts, write_chunks
         ({"options": ["--account lab"]}, "Write each like --account=lab"),
         ({"options": ["script.sh"]}, "is not one long option"),
         ({"options": ["--job-name=mine"]}, "could not follow its jobs with --job-name"),
+        ({"options": ["--err=/x"]}, "with --error. Remove --err"),
+        ({"options": ["--hold"]}, "could not follow its jobs with --hold"),
         ({"partion": "cpu"}, "Did you mean partition?"),
     ],
 )

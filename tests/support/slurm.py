@@ -42,15 +42,49 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=6 RealMemory=16000
 PartitionName=main Nodes=ALL Default=YES MaxTime=60 State=UP
 PartitionName=gpu Nodes=ALL State=UP
 """
+# It stands before one of Slurm's commands on the PATH, and first runs the oldest fault that a test has left for it.
+_WRAPPER = """\
+#!/bin/sh
+real={real}
+for fault in {folder}/{name}.fault.*; do
+    if mv "$fault" {folder}/taken.$$ 2>/dev/null; then . {folder}/taken.$$; break; fi
+done
+exec "$real" "$@"
+"""
+# What Slurm says on clusters with accounting, or with a sick munge.
+POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+QUEUE_IS_FULL = f'printf "sbatch: error: %s\\n" QOSMaxSubmitJobPerUserLimit "{POLICY}" >&2; exit 1'
+NO_CREDENTIAL = "echo 'slurm_load_jobs error: Protocol authentication error' >&2; exit 1"
+ANSWER_IS_LOST = """"$real" "$@" >/dev/null; echo 'Socket timed out on send/recv operation' >&2; exit 1"""
+SHOWS_NOTHING = "exit 0"
 
 
 class Slurm:
-    def __init__(self, configuration):
-        self.env = {"SLURM_CONF": str(configuration)}
+    """`env` is for the programs under test. `call` goes to Slurm directly, and meets no fault."""
 
-    def call(self, *words):
-        done = subprocess.run(words, env={**os.environ, **self.env}, capture_output=True, text=True)
-        return done.stdout
+    def __init__(self, configuration):
+        self._wrappers = configuration.parent / "bin"
+        self._wrappers.mkdir()
+        for name in ("sbatch", "squeue"):
+            text = _WRAPPER.format(real=shutil.which(name), folder=self._wrappers, name=name)
+            (self._wrappers / name).write_text(text)
+            (self._wrappers / name).chmod(0o755)
+        self._direct = {**os.environ, "SLURM_CONF": str(configuration)}
+        self.env = {"SLURM_CONF": str(configuration), "PATH": f"{self._wrappers}:{os.environ['PATH']}"}
+
+    def call(self, *words, check=True):
+        return subprocess.run(words, env=self._direct, capture_output=True, text=True, check=check).stdout
+
+    def spoil(self, command, *faults):
+        """Have the next calls of the command each meet one of these faults, which are lines for the shell."""
+        for number, fault in enumerate(faults):
+            draft = self._wrappers / "draft"
+            draft.write_text(fault)
+            draft.rename(self._wrappers / f"{command}.fault.{number}")
+
+    def mend(self):
+        for fault in self._wrappers.glob("*.fault.*"):
+            fault.unlink(missing_ok=True)
 
     def jobs(self, recipe, states="all"):
         """The recipe's jobs in the order of their submission. `title` is a job's phase or stage."""
@@ -93,7 +127,7 @@ def running_slurm():
         def is_ready():
             for daemon in daemons:
                 assert daemon.poll() is None, (folder / f"{daemon.args[0]}.log").read_text()
-            return slurm.call("sinfo", "-h", "-p", "main", "-o", "%T").strip() == "idle"
+            return slurm.call("sinfo", "-h", "-p", "main", "-o", "%T", check=False).strip() == "idle"
 
         try:
             files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]

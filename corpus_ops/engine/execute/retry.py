@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError, PassingError
+from corpus_ops.errors import CorpusError, DoesNotFitError, KilledError, OutOfMemoryError, PassingError
 
 _PASSING_RETRIES = 5
 # Signal 9 also comes from operators and reboots, so a unit with one worker is still tried again after it.
 _KILLS_AT_ONE_WORKER = 2
 _HALVINGS = 10  # from 1,024 workers, the most that a recipe takes
 MOST_RETRIES = _PASSING_RETRIES + _KILLS_AT_ONE_WORKER + _HALVINGS
+MEMORY_ADVICE = (
+    "Raise resources.memory (--memory, or memory in the trigger form), or run fewer units at once with "
+    "CORPUS_OPS_SLOTS."
+)
 
 
 class Tries(BaseModel):
@@ -47,9 +51,8 @@ def next_try(error: CorpusError, tries: Tries) -> Retry:
         if isinstance(error, KilledError) and tries.kills_at_one_worker < _KILLS_AT_ONE_WORKER:
             kills = tries.kills_at_one_worker + 1
             return again(0, "Trying again with 1 worker", memory_retries=count, kills_at_one_worker=kills)
-        raise CorpusError(
-            f"{error}. Out of memory with 1 worker, the fewest there can be. Raise resources.memory "
-            "(--memory, or memory in the trigger form), or run fewer units at once with CORPUS_OPS_SLOTS."
+        raise DoesNotFitError(
+            f"{error}. Out of memory with 1 worker, the fewest there can be. {MEMORY_ADVICE}"
         )
     if isinstance(error, PassingError) and tries.passing_retries < _PASSING_RETRIES:
         delay = 2 * 3**tries.passing_retries

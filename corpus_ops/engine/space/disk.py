@@ -11,7 +11,7 @@ from corpus_ops.engine.execute.work import WorkOrder
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.nodes import CHUNKS, Node
 from corpus_ops.engine.store import LocalStore, Store, paths
-from corpus_ops.errors import CorpusError
+from corpus_ops.errors import DiskError
 from corpus_ops.notation import show_size
 
 _SPARE_BYTES = 16_000_000
@@ -105,7 +105,7 @@ def require(store: Store, needed: int, known: int = 0) -> None:
     free = free_space(store)
     if required > free:
         place = store.root if isinstance(store, LocalStore) else f"{store.scratch} (CORPUS_OPS_SCRATCH)"
-        raise CorpusError(
+        raise DiskError(
             f"not enough disk: this needs about {show_size(needed + _SPARE_BYTES)}, and {place} has "
             f"{show_size(free)} free. Free some space with `corpus-ops gc`, keep less (`keep: []`), or use a "
             "larger disk."

@@ -28,7 +28,7 @@ class WantedWork:
         """Add what a recipe needs. `recent` has the ids of its plans that were saved within the grace period."""
         store = self._store
         last = last_plan_id(store, name)
-        live = [record for record in activities(store, name) if record.state in ("running", "waiting")]
+        live = [record for record in activities(store, name) if record.state not in ("retrying", "failed")]
         plan = self._kind.find(store, name, last.plan) if last else None
         if not last or not plan:
             raise CorpusError(

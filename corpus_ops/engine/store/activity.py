@@ -13,14 +13,14 @@ from corpus_ops.errors import CorpusError
 FOLDER = "state/activity"
 BEAT = 5.0  # the seconds between two records of a running unit
 # After this many seconds without news, a record's process is taken to be dead. A waiting run writes each time
-# that it looks at the store, which is at least once a minute.
-_SILENCE = {"running": 6 * BEAT, "waiting": 180.0}
+# that it looks at the store, which is at least once a minute. One that watches jobs writes as often.
+_SILENCE = {"running": 6 * BEAT, "waiting": 180.0, "watching": 180.0}
 
 
 class Activity(records.Record):
-    """The state of one unit. With the state `waiting`, it is that of a run at its first gate."""
+    """The state of one unit, or of a run that is `waiting` at its first gate or `watching` jobs in a queue."""
 
-    state: Literal["running", "retrying", "failed", "waiting"]
+    state: Literal["running", "retrying", "failed", "waiting", "watching"]
     plan: str
     stage: str
     number: int = 0
@@ -32,6 +32,7 @@ class Activity(records.Record):
     workers: int = 0
     memory_retries: int = 0
     message: str = ""
+    process: str = ""  # the one that is watching, named as in `execute.owner`
 
     @property
     def is_current(self) -> bool:
@@ -49,6 +50,12 @@ def clear(store: Store, recipe: str, name: str) -> None:
     """Remove a record if that is possible."""
     with suppress(OSError, CorpusError):
         store.remove(f"{recipe}/{FOLDER}/{name}.json")
+
+
+def find(store: Store, recipe: str, name: str) -> Activity | None:
+    """The record of this name, if it is still current."""
+    activity = records.load(store, f"{recipe}/{FOLDER}/{name}.json", Activity)
+    return activity if activity and activity.is_current else None
 
 
 def activities(store: Store, recipe: str) -> list[Activity]:

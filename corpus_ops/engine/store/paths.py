@@ -14,7 +14,7 @@ from typing import NamedTuple
 RECEIPTS = "_store/receipts"
 UNITS = "_store/units"
 ASSETS = "_store/assets"
-JOBS = "state/slurm"  # in a recipe's folder: the orders, reports and logs of Slurm jobs
+JOBS = "state/slurm"  # in a recipe's folder: the instructions, reports and logs of Slurm jobs
 PARTIAL_DOWNLOADS = "partial"  # a folder in the store's scratch folder, with a file for each key
 
 

@@ -13,7 +13,8 @@ from corpus_ops.errors import CorpusError, PassingError, RecipeError
 from corpus_ops.resources import Submission
 
 _LONGEST_PAUSE = 20.0
-_ENDED = (
+_PATIENCE = 120  # seconds for one command
+ENDED = (
     "BOOT_FAIL",
     "CANCELLED",
     "COMPLETED",
@@ -24,26 +25,54 @@ _ENDED = (
     "PREEMPTED",
     "TIMEOUT",
 )
-_UNREACHABLE = re.compile(r"unable to contact|timed out|temporarily|try again|standby mode|zero bytes", re.I)
+_UNREACHABLE = re.compile(
+    r"unable to contact|timed out|temporarily|try again|standby mode|zero bytes|communication|authentication",
+    re.I,
+)
+_QUEUE_IS_FULL = re.compile(r"submit\w*job", re.I)
+# Slurm ends every refusal by a QOS or an account with these words, whichever limit it was.
+_ANY_POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
 # By a pattern in Slurm's complaint, the key to change. The first pattern that matches decides.
 _KEYS_TO_CHANGE = {
-    r"submit\w*job|maxsubmit|job array": "{0}.max_jobs",
+    r"submit\w*job": "the account or the QOS in {0}.options",
+    r"job array": "{0}.max_jobs",
     r"time ?limit|walldur": "{0}.time",
     r"memory|maxmem": "{0}.memory",
-    r"invalid account|invalid qos|option|gres|generic resource|feature": "{0}.options",
+    r"account|invalid ?qos|qosnotallowed|dependency|option|gres|generic resource|feature": "{0}.options",
     r"cpu|processors": "{0}.cpus",
     r"partitionconfig": "{0}.cpus, {0}.memory, {0}.time or {0}.partition",
     r"node configuration": "{0}.cpus, {0}.memory or {0}.partition",
     r"partition": "{0}.partition",
 }
-# Slurm accepts a job with one of these reasons, and then never starts it.
-_NEVER_STARTS = re.compile(r"PartitionTimeLimit|PartitionConfig|MaxMemPerLimit|Max\w+PerJob")
-# These variables would filter what a command sees, or describe this machine and not the job's node.
-_NOT_PASSED_ON = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SLURM_MEM_PER_", "SLURM_CPUS_", "CORPUS_OPS_SLOTS")
+# Slurm accepts a job with one of these reasons, and then never starts it. PartitionNodeLimit is not among them,
+# since it is also the reason while a partition's nodes are down.
+_NEVER_STARTS = re.compile(
+    r"PartitionTimeLimit|PartitionConfig|MaxMemPerLimit|Max\w+Per(Job|Node)|QOSMin|InvalidQOS"
+    r"|(Account|QOS)NotAllowed|DependencyNeverSatisfied"
+)
+_NOT_PASSED_ON = (
+    # These would filter what a command sees.
+    "SQUEUE_",
+    "SCANCEL_",
+    # These stand for options that a recipe may not give either.
+    "SBATCH_CLUSTERS",
+    "SBATCH_ERROR",
+    "SBATCH_WAIT",
+    # These describe this machine, and not the job's node.
+    "SLURM_MEM_PER_",
+    "SLURM_CPUS_",
+    "CORPUS_OPS_SLOTS",
+)
 
 
 class NoAnswerError(PassingError):
-    """Slurm's controller is down or too busy. Jobs that have started go on without it."""
+    """Slurm's controller is down, too busy or out of reach. Jobs that have started go on without it."""
+
+
+class QueueFullError(RecipeError):
+    """The array would pass a limit on how many jobs the user or the account may have in the queue."""
+
+    complaint = ""  # in Slurm's words
 
 
 class Listed(NamedTuple):
@@ -53,10 +82,11 @@ class Listed(NamedTuple):
     name: str
     state: str
     reason: str
+    partitions: str
 
     @property
     def has_ended(self) -> bool:
-        return self.state in _ENDED
+        return self.state in ENDED
 
     @property
     def status(self) -> str:
@@ -65,18 +95,25 @@ class Listed(NamedTuple):
 
     @property
     def never_starts(self) -> bool:
-        return self.state == "PENDING" and bool(_NEVER_STARTS.search(self.reason))
+        # With several partitions, the reason may be that of one while another will run the job.
+        if self.state != "PENDING" or "," in self.partitions:
+            return False
+        return bool(_NEVER_STARTS.search(self.reason))
+
+
+def array_of(job_id: str) -> str:
+    return job_id.partition("_")[0]
 
 
 def queue() -> dict[str, Listed]:
-    """This user's jobs by their ids. Slurm lists a job for some minutes after it has ended."""
-    text = _ask("squeue", "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%r|%j")
+    """This user's jobs by their ids. Slurm lists a job for some minutes after it has ended, if it had started."""
+    text = _ask("squeue", "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i|%T|%r|%P|%j")
     listed = {}
     for line in text.splitlines():
-        fields = line.split("|", 3)
-        if len(fields) == 4:  # The name of another program's job may hold a line end.
-            job_id, state, reason, name = fields
-            listed[job_id] = Listed(job_id, name, state, reason)
+        fields = line.split("|", 4)
+        if len(fields) == 5:  # The name of another program's job may hold a line end.
+            job_id, state, reason, partitions, name = fields
+            listed[job_id] = Listed(job_id, name, state, reason, partitions)
     return listed
 
 
@@ -94,8 +131,8 @@ def largest_array() -> int:
     return largest
 
 
-def submit(name: str, size: int, command: Sequence[str], logs: Path, submission: Submission) -> str:
-    """Submit an array of jobs that each run the command, and return its id."""
+def submit(name: str, size: int, command: Sequence[str], logs: Path, submission: Submission) -> None:
+    """Submit an array of jobs that each run the command. The queue tells its id, which sbatch may not print."""
     key, slurm = submission
     options = ["--nodes=1", "--ntasks=1", "--export=ALL"]
     if slurm.partition:
@@ -108,56 +145,71 @@ def submit(name: str, size: int, command: Sequence[str], logs: Path, submission:
         options.append(f"--mem={math.ceil(slurm.memory / 2**20)}M")
     log = str(logs).replace("%", "%%") + "/%a.log"
     # Slurm must not queue a job again by itself, since a job that keeps ending has to stop the run at some point.
-    own = ["--parsable", "--no-requeue", f"--job-name={name}", f"--array=0-{size - 1}", f"--output={log}"]
+    own = ["--no-requeue", f"--job-name={name}", f"--array=0-{size - 1}", f"--output={log}"]
     script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
     done = _run(["sbatch", *options, *slurm.options, *own], script)
+    if done.returncode and _UNREACHABLE.search(done.stderr):
+        raise _no_answer("sbatch", _complaint(done))
     if done.returncode:
-        raise _refusal(_complaint(done), key)
-    # A site's wrapper may print lines of its own first, and the cluster's name may follow the id.
-    return done.stdout.split()[-1].partition(";")[0]
+        raise refusal(_complaint(done), key)
 
 
 def cancel(job_ids: Collection[str]) -> None:
+    """Cancel jobs or whole arrays. It does no harm if some have ended."""
     if job_ids:
-        _run(["scancel", "--quiet", *job_ids])
+        _ask("scancel", "--quiet", *job_ids)
+
+
+def cancel_by_name(name: str) -> None:
+    """For a job that was not seen just now, whose id Slurm may have given to another job since."""
+    _ask("scancel", "--quiet", f"--name={name}")
 
 
 def endless_wait(reason: str, key: str) -> RecipeError:
     """The error for a job that `never_starts`."""
-    return _refusal(f"it would wait for ever ({reason})", key)
+    return refusal(f"it would wait for ever ({reason})", key)
 
 
-def _refusal(complaint: str, key: str) -> RecipeError:
+def refusal(complaint: str, key: str) -> RecipeError:
     """The error for a job that Slurm will not run, with the key to change."""
     keys = key
     for pattern, template in _KEYS_TO_CHANGE.items():
-        if re.search(pattern, complaint, re.I):
+        if re.search(pattern, complaint.replace(_ANY_POLICY, ""), re.I):
             keys = template.format(key)
             break
-    return RecipeError(f"Slurm refuses the job: {complaint}. Change {keys}.")
+    message = f"Slurm refuses the job: {complaint}. Change {keys}."
+    if not _QUEUE_IS_FULL.search(complaint):
+        return RecipeError(message)
+    error = QueueFullError(message)
+    error.complaint = complaint
+    return error
 
 
 def _ask(*words: str) -> str:
+    """The output of a command that no recipe can make fail, so that any failure may pass."""
     done = _run(words)
     if done.returncode:
-        raise CorpusError(f"{words[0]} failed: {_complaint(done)}. Check that it works on this machine.")
+        raise _no_answer(words[0], _complaint(done))
     return done.stdout
 
 
 def _run(words: Sequence[str], script: str = "") -> subprocess.CompletedProcess[str]:
-    """Raises only if the command is missing, or if Slurm does not answer."""
+    """Raises only if the command is missing, or hangs."""
     try:
-        done = subprocess.run(
-            words, input=script, capture_output=True, text=True, errors="replace", env=_environment()
+        return subprocess.run(
+            words, input=script, capture_output=True, errors="replace", env=_environment(), timeout=_PATIENCE
         )
     except FileNotFoundError:
         raise RecipeError(
             f"the recipe asks for Slurm, but this machine has no {words[0]}. Run it where jobs are submitted, "
             "or build here with `corpus-ops run --local`."
         ) from None
-    if done.returncode and _UNREACHABLE.search(done.stderr):
-        raise NoAnswerError(f"Slurm does not answer {words[0]}: {_complaint(done)}.")
-    return done
+    except subprocess.TimeoutExpired:
+        raise _no_answer(words[0], f"it has not ended in {_PATIENCE} s") from None
+
+
+def _no_answer(command: str, complaint: str) -> NoAnswerError:
+    return NoAnswerError(f"Slurm does not answer {command}: {complaint}.")
 
 
 def _environment() -> dict[str, str]:

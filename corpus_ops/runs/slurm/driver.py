@@ -1,23 +1,19 @@
 """The driver `slurm`. It takes the steps of the local driver, but has jobs build each phase and publish."""
 
-import sys
-import time
 from collections import Counter
 from contextlib import suppress
 
 from corpus_ops.errors import CorpusError
-from corpus_ops.notation import parse_ranges
-from corpus_ops.runs.batches import FAIL_EVERY_UNIT, MOST_ERRORS_SHOWN
+from corpus_ops.runs.batches import FAIL_EVERY_UNIT
 from corpus_ops.runs.local import Ending, LocalDriver
 from corpus_ops.runs.packing import pack
 from corpus_ops.runs.publishing import Publication
 from corpus_ops.runs.run import Run
-from corpus_ops.runs.slurm import commands
-from corpus_ops.runs.slurm.commands import Listed
-from corpus_ops.runs.slurm.jobs import Job, Jobs, is_published
-from corpus_ops.runs.slurm.orders import Order, Report
-
-_QUEUE_LINE_EVERY = 30.0
+from corpus_ops.runs.slurm import heartbeat
+from corpus_ops.runs.slurm.instructions import PUBLISHING, Assignment
+from corpus_ops.runs.slurm.jobs import Job, Jobs, scancel_line
+from corpus_ops.runs.slurm.results import Results, is_published
+from corpus_ops.runs.slurm.watch import PhaseWatch
 
 
 class SlurmDriver(LocalDriver):
@@ -25,30 +21,24 @@ class SlurmDriver(LocalDriver):
         super().__init__(run)
         # The same command on the same inputs is the same owner, and so finds the jobs of a process that died.
         self._jobs = Jobs(run, [run.plan.id, run.ticket.chunks, run.ticket.force])
+        self._results = Results(run)
         self._inherited: list[Job] = []
 
     def drive(self) -> Ending:
+        """Only Ctrl-C, and an error that dooms every job, cancel the jobs. After any other error they go on."""
         run = self.run
-        self._inherited = self._jobs.alive()
-        if self._inherited:
-            run.observer.say(
-                f"Going on with the jobs that this command left in the queue: {len(self._inherited)}"
-            )
-            # Their receipts carry the earlier token, and with --force no other receipts count.
-            run.ticket = run.ticket.model_copy(update={"token": self._inherited[0].order.ticket.token})
-            run.rejoin()
-        run.invite()
-        try:
-            ending = super().drive()
-        except commands.NoAnswerError:
-            raise  # The jobs can go on, and the same command finds them once Slurm is back.
-        except BaseException:
-            self._jobs.cancel()
-            with suppress(CorpusError, OSError):
-                run.end()
-            raise
-        run.end()
-        return ending
+        with heartbeat.beating(run.store, run.plan.name, run.plan.id, self._jobs.owner):
+            try:
+                self._inherit()
+                run.invite()
+                return super().drive()
+            except (KeyboardInterrupt, *FAIL_EVERY_UNIT):
+                with suppress(CorpusError, OSError):  # `_leave` tells of the jobs that are left.
+                    self._jobs.cancel_all()
+                raise
+            finally:
+                with suppress(CorpusError, OSError):
+                    self._leave()
 
     def build(self, position: int) -> None:
         run = self.run
@@ -62,109 +52,52 @@ class SlurmDriver(LocalDriver):
             return
         sizes = self.retrying(lambda: run.hand_on(position))
         run.observer.phase(phase.unit, sizes, phase.stages)
-        order = Order(ticket=run.ticket, title=phase.name, submission=submission, position=position)
-        _Watch(run, self._jobs, order, sizes, inherited).wait()
+        unassigned = dict(sizes)
+        for job in inherited:
+            for number in job.assignment.numbers:
+                unassigned.pop(number, None)
+        batches = pack(unassigned, submission.slurm.most_jobs)
+        assignments = [Assignment(title=phase.name, position=position, batch=batch) for batch in batches]
+        PhaseWatch(run, self._jobs, submission, inherited, assignments, sizes).wait()
         run.rejoin()
+        self._results.await_receipts(phase.stages, lambda: sizes.keys().isdisjoint(run.needs.missing(phase)))
 
     def publish(self) -> Publication:
         run = self.run
         submission = run.plan.recipe.resources.submission()
-        inherited = self._inherited_for(None)
+        inherited = self._inherited_for(PUBLISHING.position)
         if not submission or (not inherited and self.retrying(lambda: is_published(run))):
             return super().publish()
-        order = Order(ticket=run.ticket, title="publish", submission=submission)
-        watch = _Watch(run, self._jobs, order, {}, inherited or self._jobs.submit(order))
+        watch = PhaseWatch(run, self._jobs, submission, inherited, [] if inherited else [PUBLISHING])
         watch.wait()
         run.rejoin()
-        return self._jobs.publication(watch.last_report)
+        return self._results.publication(watch.last_report)
 
     def built(self) -> Counter[str]:
         with self.run.graph.surveying():
             return self.run.tally().built
 
-    def _inherited_for(self, position: int | None) -> list[Job]:
-        return [job for job in self._inherited if job.order.position == position]
-
-
-class _Watch:
-    """Sees one phase through. `sizes` has its stale units, and `alive` the jobs that are in the queue already."""
-
-    def __init__(self, run: Run, jobs: Jobs, order: Order, sizes: dict[int, int], alive: list[Job]) -> None:
-        self._observer = run.observer
-        self._jobs = jobs
-        self._order = order
-        self._alive = alive
-        self._unpassed = set(sizes)
-        self._unsubmitted = dict(sizes)
-        for job in alive:
-            if job.batch:
-                for number in parse_ranges(job.batch, sys.maxsize):
-                    self._unsubmitted.pop(number, None)
-        self._warnings_shown: Counter[str] = Counter()  # by the job's id
-        self._failures: list[CorpusError] = []
-        self.last_report: Report | None = None
-
-    def wait(self) -> None:
-        """As on one machine, a batch that fails does not stop the others unless they are bound to fail too."""
-        started = time.monotonic()
-        next_line = started + _QUEUE_LINE_EVERY
-        while self._alive or self._unsubmitted:
-            self._submit_if_room()
-            time.sleep(commands.pause_after(time.monotonic() - started))
-            queue = self._jobs.listed()
-            looked_at = [self._look_at(job, queue.get(job.id)) for job in self._alive]
-            self._alive = [job for job in looked_at if job]
-            if self._alive and time.monotonic() >= next_line:
-                next_line = time.monotonic() + _QUEUE_LINE_EVERY
-                self._observer.say(f"{self._order.title}: Slurm jobs: {_describe(queue)}")
-        if self._failures:
-            lines = [str(failure) for failure in self._failures[:MOST_ERRORS_SHOWN]]
-            if len(self._failures) > MOST_ERRORS_SHOWN:
-                lines.append(f"In all, {len(self._failures):,} jobs failed.")
-            raise type(self._failures[0])("\n".join(lines))
-
-    def _submit_if_room(self) -> None:
-        room = self._order.submission.slurm.most_jobs - len(self._alive)
-        if self._unsubmitted and room > 0:
-            batches = pack(self._unsubmitted, room)
-            self._unsubmitted = {}
-            self._alive += self._jobs.submit(self._order.model_copy(update={"batches": batches}))
-
-    def _look_at(self, job: Job, listed: Listed | None) -> Job | None:
-        """Show the job's news, and return the job that now has its batch, if any."""
-        if listed and listed.never_starts:
-            raise commands.endless_wait(listed.reason, job.order.submission.key)
-        if listed and not listed.has_ended:
-            if listed.state != "PENDING":
-                self._show(job, self._jobs.report(job))
-            return job
-        self.last_report = self._jobs.last_report(job)
-        self._show(job, self.last_report)
-        # A job that an earlier process submitted is replaced by one with today's settings.
-        job.order.submission = self._order.submission
-        try:
-            return self._jobs.follow_up(job, listed.state if listed else None, self.last_report)
-        except (commands.NoAnswerError, *FAIL_EVERY_UNIT):
-            raise
-        except CorpusError as error:
-            self._failures.append(error)
-            if len(self._alive) > 1:
-                self._observer.warn(f"{error}\nThe other jobs go on. Ctrl-C cancels them.")
-            return None
-
-    def _show(self, job: Job, report: Report | None) -> None:
-        if report is None:
+    def _inherit(self) -> None:
+        run = self.run
+        self._inherited, token = self._jobs.inherit()
+        if not self._inherited:
             return
-        for warning in report.warnings[self._warnings_shown[job.id] :]:
-            self._observer.warn(warning)
-        self._warnings_shown[job.id] = len(report.warnings)
-        for number in report.passed:
-            if number in self._unpassed:
-                self._unpassed.remove(number)
-                self._observer.passed(number)
+        run.observer.say(
+            f"Going on with the jobs that this command left in the queue: {len(self._inherited)}"
+        )
+        # Their receipts carry the earlier token, and with --force no other receipts count.
+        run.ticket = run.ticket.model_copy(update={"token": token})
+        run.rejoin()
 
+    def _inherited_for(self, position: int | None) -> list[Job]:
+        return [job for job in self._inherited if job.assignment.position == position]
 
-def _describe(queue: dict[str, Listed]) -> str:
-    """Such as "12 running, 88 pending (Priority)"."""
-    counts = Counter(listed.status for listed in queue.values() if not listed.has_ended)
-    return ", ".join(f"{count:,} {state}" for state, count in counts.most_common()) or "just submitted"
+    def _leave(self) -> None:
+        """End the run, unless it has jobs that still need what it shared."""
+        if not self._jobs.last_seen_alive:
+            self.run.end()
+            return
+        self.run.observer.warn(
+            "This run's jobs were not cancelled, and the same command goes on with them. To cancel them: "
+            + scancel_line(self._jobs.last_seen_alive)
+        )

@@ -1,10 +1,11 @@
-"""What runs on a node: `python -m corpus_ops.runs.slurm.job STORE FOLDER`, where FOLDER holds the order."""
+"""What runs on a node: `python -m corpus_ops.runs.slurm.job STORE FOLDER`, where FOLDER holds its instructions."""
 
 import os
 import signal
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -12,15 +13,22 @@ from functools import partial
 from corpus_ops import machine
 from corpus_ops.engine.execute.observer import Observer
 from corpus_ops.engine.execute.retry import Tries
+from corpus_ops.engine.pipeline import Phase
 from corpus_ops.engine.store import Store, activity, open_store, records
 from corpus_ops.engine.store.receipts import Receipt
 from corpus_ops.errors import CorpusError, explain
-from corpus_ops.notation import parse_ranges
 from corpus_ops.runs.batches import build_batch
 from corpus_ops.runs.publishing import publish_run
 from corpus_ops.runs.retrying import WaitingRetrier
 from corpus_ops.runs.run import Run
-from corpus_ops.runs.slurm.orders import Order, Released, Report, order_path, report_path
+from corpus_ops.runs.slurm.instructions import (
+    Assignment,
+    Instructions,
+    JobReport,
+    Released,
+    instructions_path,
+    report_path,
+)
 
 _MOST_WARNINGS = 100  # The log has all of them.
 
@@ -30,7 +38,8 @@ class _Reporter(Observer):
 
     def __init__(self, store: Store, path: str) -> None:
         super().__init__(partial(print, flush=True))
-        self.report = Report()
+        self.report = JobReport(node=os.environ.get("SLURMD_NODENAME", ""))
+        self.built: Mapping[str, int] = {}  # the builder's counts, once there is one
         self._store = store
         self._path = path
         self._saving = threading.Lock()
@@ -38,6 +47,8 @@ class _Reporter(Observer):
 
     def save(self) -> None:
         with self._saving:
+            if self.built:  # Tiny units are built in blocks, for which `ended` gets no receipt.
+                self.report.has_built = True
             records.save(self._store, self._path, self.report)
 
     def warn(self, message: str) -> None:
@@ -70,57 +81,57 @@ def main(root: str, folder: str, index: int) -> int:
     # Slurm sends SIGTERM when it preempts or cancels a job, and at the job's time limit.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     store = open_store(root)
-    order = records.load(store, order_path(folder), Order)
-    if order is None:
-        print(f"error: this node cannot read {store.root}/{order_path(folder)}.")
+    instructions = records.load(store, instructions_path(folder), Instructions)
+    if instructions is None:
+        print(f"error: this node cannot read {store.root}/{instructions_path(folder)}.")
         return 1
+    assignment = instructions.assignments[index]
     reporter = _Reporter(store, report_path(folder, index))
     report = reporter.report
     try:
-        with Run(store, order.ticket, reporter, position=order.position) as run:
-            if order.position is None:
-                _publish(run, order, reporter)
+        with Run(store, instructions.ticket, reporter, position=assignment.position) as run:
+            reporter.built = run.builder.built
+            if assignment.position is None:
+                _publish(run, assignment, reporter)
             else:
-                _build(run, order, order.position, parse_ranges(order.batches[index], sys.maxsize), reporter)
+                _build(run, run.phases[assignment.position], assignment, reporter)
         report.state = "done"
     except KeyboardInterrupt:
         report.state = "stopped"
     except (CorpusError, OSError) as error:
-        failure = explain(error)
-        reporter.say(f"error: {failure}")
-        report.state = "failed"
-        report.error = str(failure)
-        report.error_class = type(failure).__name__
+        report.fail(explain(error))
+        reporter.say(f"error: {report.error}")
     reporter.save()
     return 0 if report.state == "done" else 1
 
 
-def _build(run: Run, order: Order, position: int, numbers: list[int], reporter: _Reporter) -> None:
-    phase = run.phases[position]
-    if order.workers or phase.placement:
+def _build(run: Run, phase: Phase, assignment: Assignment, reporter: _Reporter) -> None:
+    numbers = assignment.numbers
+    if assignment.workers or phase.placement:
         at_once = 1
     else:
         at_once = min(len(numbers), machine.concurrency(*run.ticket.resources(run.plan), fewest=1))
-    retrier = _start(run, order, run.ticket.share(run.plan, at_once, phase), reporter)
+    reporter.report.at_once = at_once
+    retrier = _start(run, assignment, run.ticket.share(run.plan, at_once, phase), reporter)
     with ThreadPoolExecutor(at_once) as threads:
         try:
             run.builder.fork_now(at_once, retrier.tries.memory)
-            build_batch(run, phase, numbers, retrier, stage=order.stage, threads=threads)
+            build_batch(run, phase, numbers, retrier, stage=assignment.stage, threads=threads)
         finally:
             run.builder.stop()
             threads.shutdown(cancel_futures=True)
 
 
-def _publish(run: Run, order: Order, reporter: _Reporter) -> None:
-    retrier = _start(run, order, run.first_try(1), reporter)
+def _publish(run: Run, assignment: Assignment, reporter: _Reporter) -> None:
+    retrier = _start(run, assignment, run.first_try(1), reporter)
     release, promoted, warnings = retrier.attempt(partial(publish_run, run))
     reporter.report.released = Released(id=release.manifest["id"], promoted=promoted, warnings=warnings)
 
 
-def _start(run: Run, order: Order, first: Tries, reporter: _Reporter) -> WaitingRetrier:
+def _start(run: Run, assignment: Assignment, first: Tries, reporter: _Reporter) -> WaitingRetrier:
     """Report that the job has started, and with how many workers."""
-    if order.workers:
-        first = Tries(workers=order.workers, memory=first.memory)
+    if assignment.workers:
+        first = Tries(workers=assignment.workers, memory=first.memory)
     reporter.report.workers = first.workers
     reporter.save()
     return WaitingRetrier(run, first)

@@ -1,41 +1,41 @@
-"""Submitting jobs, finding them in the queue, and deciding what follows when one has ended.
+"""Submitting one owner's jobs, finding them in the queue, and cancelling them.
 
 An array is named RECIPE:TITLE.OWNER.RANDOM. The part after the colon is also the name of its folder.
 """
 
+import shutil
 import sys
 import uuid
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
 
 from pydantic import BaseModel
 
-from corpus_ops import errors
-from corpus_ops.engine.store import paths, records
-from corpus_ops.engine.store.releases import damaged_manifest, find_release, history, latest_id
-from corpus_ops.errors import CorpusError
+from corpus_ops.engine.store import records
+from corpus_ops.errors import PassingError, RecipeError
 from corpus_ops.notation import count_of
-from corpus_ops.runs.publishing import Publication
+from corpus_ops.resources import Submission
 from corpus_ops.runs.retrying import WaitingRetrier
 from corpus_ops.runs.run import Run
 from corpus_ops.runs.slurm import commands
 from corpus_ops.runs.slurm.commands import Listed
-from corpus_ops.runs.slurm.orders import Order, Report, array_folder, log_folder, order_path, report_path
+from corpus_ops.runs.slurm.instructions import (
+    Assignment,
+    Instructions,
+    array_folder,
+    instructions_path,
+    log_folder,
+)
 
-# How many jobs in a row may end with nothing built. A cluster may take a job away many times through no fault of
-# the job. A job that crashes or times out will most likely do so again, unless its node was to blame.
-_MOST_LOSSES = 20
-_MOST_CRASHES = 3
-# In these states, Slurm ended the job from outside.
-_INTERRUPTED = ("BOOT_FAIL", "CANCELLED", "DEADLINE", "NODE_FAIL", "PREEMPTED", "TIMEOUT")
+T = TypeVar("T")
 
 
 class Job(BaseModel):
-    """One job that has been submitted. Its order has only the job's own batch."""
+    """One job that has been submitted."""
 
     id: str
-    folder: str
-    order: Order
+    name: str  # of its array
+    assignment: Assignment
 
     @property
     def index(self) -> int:
@@ -43,171 +43,166 @@ class Job(BaseModel):
         return _index_of(self.id)
 
     @property
-    def batch(self) -> str:
-        return self.order.batches[0]
+    def folder(self) -> str:
+        return array_folder(self.name)
 
     def __str__(self) -> str:
-        return f"job {self.id} ({self.order.title} {self.batch}".rstrip() + ")"
+        return f"job {self.id} ({self.assignment.title} {self.assignment.batch}".rstrip() + ")"
 
 
 class Jobs:
     """The jobs of one owner, which is a command or a task. Equal `identity` makes the same owner."""
 
     def __init__(self, run: Run, identity: object) -> None:
+        self.owner = records.digest([run.store.root, run.plan.name, identity])[:12]
+        self.last_seen_alive: set[str] = (
+            set()
+        )  # the ids of the owner's jobs, for when Slurm no longer answers
         self._run = run
         self._store = run.store
-        self._owner = records.digest([run.store.root, run.plan.name, identity])[:12]
         self._retrier = WaitingRetrier(run, run.first_try(1))
+        self._largest_array = 0  # until the cluster has been asked
+        # The size of the next array. It halves when the queue is full, and doubles when an array is taken.
+        self._room = sys.maxsize
+        self._was_full = False
 
-    def listed(self) -> dict[str, Listed]:
-        """The owner's jobs that Slurm still knows, by their ids."""
-        return self._own(self._retrier.attempt(lambda _: commands.queue()))
+    def queue(self) -> dict[str, Listed]:
+        """All of this user's jobs that Slurm still knows, by their ids."""
+        return self._retrying(self._look)
 
-    def alive(self) -> list[Job]:
-        """The owner's jobs that wait or run, whichever process submitted them."""
-        orders: dict[str, Order | None] = {}  # by folder
+    def inherit(self) -> tuple[list[Job], str | None]:
+        """The live jobs that an earlier process of this owner left, and its run's token. Warns of other runs' jobs."""
+        found: dict[str, Instructions | None] = {}  # by an array's name
         jobs = []
-        for listed in self.listed().values():
-            if listed.has_ended:
+        token = None
+        unusable = []
+        foreign = []
+        for listed in self.queue().values():
+            if listed.has_ended or not listed.name.startswith(f"{self._run.plan.name}:"):
                 continue
-            folder = array_folder(self._run.plan.name, listed.name.rpartition(":")[2])
-            if folder not in orders:
-                orders[folder] = records.load(self._store, order_path(folder), Order)
-            if order := orders[folder]:
-                jobs.append(_job_of(listed.id, folder, order))
-        return jobs
-
-    def submit(self, order: Order) -> list[Job]:
-        """Submit a job for each batch, in as few arrays as the cluster allows."""
-        size = 1
-        if len(order.batches) > 1:
-            size = self._retrier.attempt(lambda _: commands.largest_array())
-        jobs = []
-        for start in range(0, len(order.batches), size):
-            jobs += self._submit_array(
-                order.model_copy(update={"batches": order.batches[start : start + size]})
+            if listed.name not in found:
+                found[listed.name] = self._instructions(listed.name)
+            instructions = found[listed.name]
+            if not self._owns(listed):
+                if instructions:  # Without them, it is a job for another store.
+                    foreign.append(listed.id)
+            elif instructions:
+                assignment = instructions.assignments[_index_of(listed.id)]
+                jobs.append(Job(id=listed.id, name=listed.name, assignment=assignment))
+                token = instructions.ticket.token
+            else:
+                unusable.append(listed.id)  # `gc` has removed its instructions while nobody was watching.
+        self.cancel(unusable)
+        if foreign:
+            self._run.observer.warn(
+                f"Another run of {self._run.plan.name}, with other inputs or flags, has "
+                f"{count_of(len(foreign), 'job')} in the queue. If it has been given up: {scancel_line(foreign)}"
             )
-        return jobs
+        return jobs, token
 
-    def cancel(self) -> None:
+    def submit(self, assignments: Sequence[Assignment], submission: Submission) -> list[Job]:
+        """Submit one array, for as many of the first assignments as Slurm takes. With a full queue, that is none."""
+        if len(assignments) > 1 and not self._largest_array:
+            self._largest_array = self._retrying(commands.largest_array)
+        while True:
+            size = min(len(assignments), self._largest_array or 1, self._room)
+            try:
+                jobs = self._submit_array(assignments[:size], submission)
+            except commands.QueueFullError as refusal:
+                self._room = max(1, size // 2)
+                if size == 1:
+                    self._note_full_queue(refusal)
+                    return []
+            else:
+                self._room = max(self._room, 2 * size)
+                return jobs
+
+    def cancel(self, job_ids: Collection[str]) -> None:
+        self._retrying(lambda: commands.cancel(job_ids))
+        self.last_seen_alive.difference_update(job_ids)
+
+    def cancel_all(self) -> None:
         """Cancel all jobs of the owner. This does not wait for a Slurm that does not answer."""
-        own = self._own(commands.queue()).values()
-        commands.cancel({listed.id.partition("_")[0] for listed in own if not listed.has_ended})
+        self._look()
+        commands.cancel({commands.array_of(job_id) for job_id in self.last_seen_alive})
+        self.last_seen_alive = set()
 
-    def report(self, job: Job) -> Report | None:
-        """None until the job has started."""
-        return records.load(self._store, report_path(job.folder, job.index), Report)
+    def _look(self) -> dict[str, Listed]:
+        queue = commands.queue()
+        self.last_seen_alive = {job.id for job in queue.values() if self._owns(job) and not job.has_ended}
+        return queue
 
-    def last_report(self, job: Job) -> Report | None:
-        """The report of a job that has ended."""
-        # A network file system may remember that a file was absent until its folder is listed.
-        self._store.names(job.folder)
-        return self.report(job)
+    def _owns(self, listed: Listed) -> bool:
+        return f".{self.owner}." in listed.name
 
-    def log(self, job: Job) -> Path:
-        return log_folder(self._store, job.folder) / f"{job.index}.log"
-
-    def follow_up(self, job: Job, state: str | None, report: Report | None) -> Job | None:
-        """For a job that has ended: None if its work is done, or else the job that takes its place.
-
-        Raises if another job would not help. `state` is None if Slurm has forgotten the job.
-        """
-        if report and report.state == "done":
-            return None
-        # Slurm signals all processes of a job at once, so an interrupted job may blame a unit for dying.
-        if report and report.state == "failed" and state not in _INTERRUPTED:
-            raise getattr(errors, report.error_class, CorpusError)(
-                f"{report.error}\nThe log of {job}: {self.log(job)}"
-            )
-
-        order = job.order.model_copy()
-        order.vain_tries = 0 if report and report.has_built else order.vain_tries + 1
-        key = order.submission.key
-        most = _MOST_CRASHES
-        was_killed = state == "FAILED" and report is not None and report.state == "running"
-        if state == "TIMEOUT":
-            what = "reached its time limit"
-            advice = f"Raise {key}.time, so that one unit fits into it."
-        elif state == "OUT_OF_MEMORY" or was_killed:
-            order.workers = max(1, report.workers // 2) if report else 1
-            if report and report.workers > 1:
-                order.vain_tries = 0
-            what = "died, most likely for lack of memory"
-            advice = f"Raise {key}.memory, unless the log shows another cause."
-        elif state == "FAILED" and report is None:
-            what = "could not start"
-            advice = f"Every node needs {sys.executable} and the store {self._store.root}, at these paths."
-        else:
-            most = _MOST_LOSSES
-            what = f"ended early ({state or 'Slurm no longer lists it'})"
-            advice = f"Choose another {key}.partition, or run again later."
-        if order.vain_tries >= most:
-            raise CorpusError(
-                f"{job} {what}, and {most} jobs in a row have built nothing. {advice}\n"
-                f"Its log: {self.log(job)}{_last_line(self.log(job))}"
-            )
-        workers = f", with {count_of(order.workers, 'worker')}" if order.workers else ""
-        self._run.observer.warn(f"{job} {what}. Submitting it again{workers}; finished units are kept.")
-        return self.submit(order)[0]
-
-    def publication(self, report: Report | None) -> Publication:
-        """What a job has published, from its last report."""
-        assert report and report.released
-        folder = paths.release_folder(self._run.plan.name, report.released.id)
-        release = find_release(self._store, folder)
-        if release is None:
-            raise damaged_manifest(self._store, folder)
-        return Publication(release, report.released.promoted, report.released.warnings)
-
-    def _own(self, queue: dict[str, Listed]) -> dict[str, Listed]:
-        return {job_id: listed for job_id, listed in queue.items() if f".{self._owner}." in listed.name}
-
-    def _submit_array(self, order: Order) -> list[Job]:
-        array = f"{order.title}.{self._owner}.{uuid.uuid4().hex[:8]}"
-        name = f"{self._run.plan.name}:{array}"
-        folder = array_folder(self._run.plan.name, array)
+    def _submit_array(self, assignments: Sequence[Assignment], submission: Submission) -> list[Job]:
+        title = assignments[0].title
+        name = f"{self._run.plan.name}:{title}.{self.owner}.{uuid.uuid4().hex[:8]}"
+        folder = array_folder(name)
         logs = log_folder(self._store, folder)
         command = [sys.executable, "-Pm", "corpus_ops.runs.slurm.job", self._store.root, folder]
+        instructions = Instructions(ticket=self._run.ticket, assignments=list(assignments))
         has_tried = False
 
-        def submit_once(_: object) -> str:
+        def submit_once() -> None:
             nonlocal has_tried
-            if has_tried:
-                # Slurm may have taken the array, although its answer never came.
-                for listed in commands.queue().values():
-                    if listed.name == name:
-                        return listed.id.partition("_")[0]
-            records.save(self._store, order_path(folder), order)
+            # Slurm may have taken the array, although its answer never came.
+            if has_tried and self._array_named(name):
+                return
+            records.save(self._store, instructions_path(folder), instructions)
             logs.mkdir(parents=True, exist_ok=True)
             has_tried = True
-            return commands.submit(name, len(order.batches), command, logs, order.submission)
+            commands.submit(name, len(assignments), command, logs, submission)
 
-        array_id = self._retrier.attempt(submit_once)
-        jobs = count_of(len(order.batches), "job")
-        self._run.observer.say(f"{order.title}: submitted {jobs} as Slurm array {array_id}; logs in {logs}")
-        return [_job_of(f"{array_id}_{index}", folder, order) for index in range(len(order.batches))]
+        def find() -> str:
+            # A job that cannot be seen would be taken for lost, and be submitted again and again.
+            if array := self._array_named(name):
+                return array
+            raise PassingError(
+                f"sbatch took the jobs {name}, but `squeue --me` does not show them. Check that both commands "
+                "use the same cluster, and that nothing renames jobs."
+            )
+
+        try:
+            self._retrying(submit_once)
+        except RecipeError:
+            self._store.remove(folder)
+            shutil.rmtree(logs, ignore_errors=True)
+            raise
+        array = self._retrying(find)
+        count = count_of(len(assignments), "job")
+        self._run.observer.say(f"{title}: submitted {count} as Slurm array {array}; logs in {logs}")
+        return [
+            Job(id=f"{array}_{index}", name=name, assignment=own) for index, own in enumerate(assignments)
+        ]
+
+    def _array_named(self, name: str) -> str | None:
+        for listed in self._look().values():
+            if listed.name == name:
+                return commands.array_of(listed.id)
+        return None
+
+    def _note_full_queue(self, refusal: commands.QueueFullError) -> None:
+        if not self.queue():
+            raise refusal  # No job of this user can end and make room.
+        if not self._was_full:
+            self._was_full = True
+            self._run.observer.warn(
+                f"Slurm takes no more jobs for now ({refusal.complaint}). The rest follow when there is room."
+            )
+
+    def _instructions(self, name: str) -> Instructions | None:
+        path = instructions_path(array_folder(name))
+        return self._retrying(lambda: records.load(self._store, path, Instructions))
+
+    def _retrying(self, step: Callable[[], T]) -> T:
+        return self._retrier.attempt(lambda _: step())
 
 
-def is_published(run: Run) -> bool:
-    """Whether the latest release is of this very plan. To confirm that is not worth a wait in the queue."""
-    latest = history(run.store, run.plan.name).get(latest_id(run.store, run.plan.name) or "")
-    if run.ticket.force or not latest or latest.plan != run.plan.id:
-        return False
-    with run.graph.surveying():
-        return all(run.graph.is_complete(stage) for stage in run.graph.nodes)
+def scancel_line(job_ids: Iterable[str]) -> str:
+    """The command that cancels the arrays of these jobs."""
+    return " ".join(["scancel", *sorted({commands.array_of(job_id) for job_id in job_ids})])
 
 
 def _index_of(job_id: str) -> int:
     return int(job_id.partition("_")[2])
-
-
-def _job_of(job_id: str, folder: str, array: Order) -> Job:
-    own = array.model_copy(update={"batches": [array.batches[_index_of(job_id)]]})
-    return Job(id=job_id, folder=folder, order=own)
-
-
-def _last_line(log: Path) -> str:
-    """The end of a log, as an addition to a message. A node that lacks the folder writes no log."""
-    with suppress(OSError, IndexError):
-        return f", which ends: {log.read_text(errors='replace').splitlines()[-1][:500]}"
-    return ""
