@@ -76,6 +76,8 @@ def test_large_files_stream_in_and_out(store, size, tmp_path):
         file.seek(size // 2)
         assert file.read(50) == content[size // 2 :][:50]
     with store.local("release/data", tmp_path) as path:
+        with store.local("release/data", tmp_path) as of_another_worker:
+            assert of_another_worker.read_bytes() == content
         assert path.read_bytes() == content
 
 

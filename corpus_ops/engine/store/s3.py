@@ -8,6 +8,7 @@ import hashlib
 import io
 import os
 import shutil
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -79,7 +80,7 @@ class S3Store:
 
     @contextmanager
     def local(self, path: str, scratch: Path) -> Iterator[Path]:
-        copy = scratch / hashlib.sha256(path.encode()).hexdigest()[:16]
+        copy = scratch / uuid.uuid4().hex  # Several workers may want the same file at once.
         try:
             with self.open(path) as source, copy.open("wb") as target:
                 shutil.copyfileobj(source, target, _LARGEST_READ)
