@@ -16,7 +16,7 @@ import numpy as np
 
 from corpus_ops.documents.sorts.records import Records
 from corpus_ops.documents.sorts.sorting import Sorter
-from corpus_ops.engine.execute.pool import ordered_map
+from corpus_ops.engine.execute.tasks import map_tasks
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -66,15 +66,12 @@ class Grouper:
                         pickle.dump(found, file, protocol=5)
                 return path
 
-            for number in self._map(deal, len(items)):
+            for number in map_tasks(deal, range(len(items)), self.workers):
                 made(items[number])
-            for path in self._map(search, self.workers):
+            for path in map_tasks(search, range(self.workers), self.workers):
                 with path.open("rb") as found:
                     while found.peek(1):
                         yield pickle.load(found)
-
-    def _map(self, function: Callable[[int], R], count: int) -> Iterator[R]:
-        return ordered_map(function, range(count), workers=self.workers, budget=count, size=lambda _: 1)
 
     def _deal(self, blocks: Iterable[Records], paths: Sequence[Path]) -> None:
         with ExitStack() as stack:

@@ -99,7 +99,7 @@ class Provenance(Feature):
                 inputs[COPY_OF + name] = link
         node = Node(
             stage="provenance",
-            version=5,
+            version=6,
             over=ONCE,
             inputs=inputs,
             params=audit.params,

@@ -19,17 +19,19 @@ from corpus_ops.documents.splits import phases_of
 from corpus_ops.documents.table import OWN_COLUMNS, TABLE_FILE
 from corpus_ops.documents.table.reading import TableReader
 from corpus_ops.documents.table.writing import TableWriter
+from corpus_ops.engine.execute.tasks import workers_within
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.engine.store.receipts import Counts
 from corpus_ops.errors import CorpusError
 from corpus_ops.features.provenance import COPY_OF, MANY_CHUNKS, ProvenanceParams
 from corpus_ops.features.provenance.columns import ChunkSides, join_columns
-from corpus_ops.features.provenance.drops import DROP, DropsWriter
+from corpus_ops.features.provenance.drops import DROP, Drops, write_drops
 from corpus_ops.features.provenance.quotations import blank_clusters, blanked_reports
 from corpus_ops.features.provenance.texts import write_texts
 
 _LENGTH_BINS = 40
 _MOST_SORTED_AT_ONCE = 200_000_000  # bytes
+_PROCESS = 300_000_000  # bytes for the parent or a worker, with a sort and a row group
 _LARGE_TABLE = 1_000_000  # rows; the explorer counts the groups of a smaller table quickly enough itself
 _CLUSTERS = "clusters.json"
 
@@ -41,18 +43,17 @@ class _SplitTally(NamedTuple):
 
 
 def provenance(params: ProvenanceParams, work: Work) -> Outcome:
-    names = [(entry.source, entry.path) for entry in params.files]
-    memory = min(work.memory // 8, _MOST_SORTED_AT_ONCE)
+    names = [(entry.source, entry.path, entry.read) for entry in params.files]
+    workers = workers_within(work, _PROCESS)
+    memory = min(work.memory // (8 * workers), _MOST_SORTED_AT_ONCE)
     table = TableWriter(names, params.splits, params.reasons, work.scratch, memory, phases_of(params.reports))
     tallies = {split: _write_origins(split, params, table, work) for split in params.splits}
     _add_duplicates(table, work)
-    with ExitStack() as files:
-        drops = DropsWriter(params, work, table, files)
-        drops.add_masks()
+    drops = write_drops(params, table, workers, work)
     _write_index(params, tallies, drops, work)
 
     by_source = _audit(params, tallies, drops.counts)
-    path = _write_table(params, table, work)
+    path = _write_table(params, table, workers, work)
     fates = TableReader(lambda: path.open("rb"), ["fate"])
     _copy_evidence(params, fates, work)
     blanked = blanked_reports(params, fates) if params.scales is None else {}
@@ -113,14 +114,14 @@ def _copy_evidence(params: ProvenanceParams, fates: TableReader, work: Work) -> 
             work.join(files, role.removeprefix(COPY_OF))
 
 
-def _write_table(params: ProvenanceParams, table: TableWriter, work: Work) -> Path:
+def _write_table(params: ProvenanceParams, table: TableWriter, workers: int, work: Work) -> Path:
     """Returns a copy of the table on this machine."""
     path = work.scratch / TABLE_FILE
     with ExitStack() as files:
         sides = ChunkSides(params, work, files)
         kinds = {column.name: column.kind for column in params.columns}
         with path.open("wb") as out:
-            counts = table.write(out, kinds, functools.partial(join_columns, params, sides))
+            counts = table.write(out, kinds, functools.partial(join_columns, params, sides), workers)
         if params.scales is not None:
             write_texts(params, sides, work)
     # The audit has compared sums. This also finds a row that is counted twice while another is lost.
@@ -140,7 +141,7 @@ def _write_table(params: ProvenanceParams, table: TableWriter, work: Work) -> Pa
 
 
 def _write_index(
-    params: ProvenanceParams, tallies: Mapping[str, _SplitTally], drops: DropsWriter, work: Work
+    params: ProvenanceParams, tallies: Mapping[str, _SplitTally], drops: Drops, work: Work
 ) -> None:
     files = params.model_dump(include={"files"})["files"]
     for entry in files:

@@ -1,10 +1,11 @@
 """Applying the rules of `select` to the columns of the whole corpus, and writing each chunk's side files."""
 
+import io
 import itertools
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +16,23 @@ from corpus_ops.documents.queries import quoted, tables
 from corpus_ops.documents.queries.connection import Connection, blaming, connect_for, pattern_for
 from corpus_ops.documents.queries.tables import CHUNK
 from corpus_ops.documents.side_files import MASK_SCHEMA, write_side_file
-from corpus_ops.documents.sides import COLUMNS, MASK
+from corpus_ops.documents.sides import COLUMNS, MASK, files_by_chunk
 from corpus_ops.documents.table import storable
+from corpus_ops.engine.execute.tasks import map_tasks, runs_of, workers_within
 from corpus_ops.engine.execute.work import Outcome, Work
 from corpus_ops.engine.store.receipts import Counts
 from corpus_ops.features.select import CUTOFF, ENTRY, SelectParams
 from corpus_ops.features.select.rules import MISSING, RuleParams
 from corpus_ops.features.select.verdicts import Judge
+from corpus_ops.formats.parquet_pieces import Joiner, Piece, piece_of
 
 Amounts = dict[str, dict[str, int]]  # by source: `documents` and `bytes`
 
 _SOURCE = "__source"  # the source's number
 _ROW_GROUP = 8_000_000  # bytes
+_PROCESS = 200_000_000  # bytes for the parent or a worker
+# A worker takes side files of about this many bytes at a time. Opening one costs as much as reading some thousands.
+_READ_AT_ONCE, _OPENING = 8_000_000, 10_000
 
 
 class _Drops(NamedTuple):
@@ -57,22 +63,51 @@ def _documents_in(amounts: Amounts) -> int:
 
 def _write_columns(params: SelectParams, sources: list[str], work: Work) -> Path:
     """All documents' columns as one file in scratch. Writing it takes a fraction of the time of filling a table."""
-    path, chunks = work.scratch / "columns.parquet", dict(params.chunks)
+    path, inputs = work.scratch / "columns.parquet", files_by_chunk(work, params.owners)
     schema = tables.corpus_schema(params.columns).append(pa.field(_SOURCE, pa.uint32()))
-    repetitive = [name for name, kind in params.columns.items() if kind == "text"] + [CHUNK, _SOURCE]
-    with pq.ParquetWriter(
-        path, schema, compression="none", use_dictionary=repetitive, write_statistics=False
-    ) as writer:
-        waiting, size = [], 0
-        for batch in tables.corpus_batches(work, params.owners, chunks, params.columns):
-            source = sources.index(chunks[batch[CHUNK][0].as_py()].source)
-            waiting.append(batch.append_column(_SOURCE, pa.array(np.full(len(batch), source, np.uint32))))
-            size += batch.nbytes
-            if size >= _ROW_GROUP:
+    names = dict(params.chunks)
+    sizes = {}
+    for chunk, own in inputs.items():
+        if chunk in names:
+            sizes[chunk] = sum(file.size + _OPENING for files in own.values() for file in files)
+
+    def write_piece(chunks: list[int]) -> Piece:
+        piece = path.with_name(f"columns-{chunks[0]}.parquet")
+        with _parquet_writer(piece, schema) as writer:
+            waiting, size = [], 0
+            for chunk in chunks:
+                source = sources.index(names[chunk].source)
+                for batch in tables.chunk_batches(work, names[chunk], params.columns, inputs[chunk]):
+                    numbers = [np.full(len(batch), number, np.uint32) for number in (chunk, source)]
+                    waiting.append(pa.record_batch([*batch.columns, *numbers], schema=schema))
+                    size += batch.nbytes
+                    if size >= _ROW_GROUP:
+                        writer.write_table(pa.Table.from_batches(waiting))
+                        waiting, size = [], 0
+            if waiting:
                 writer.write_table(pa.Table.from_batches(waiting))
-                waiting, size = [], 0
-        writer.write_table(pa.Table.from_batches(waiting, schema))
+        return piece_of(piece)
+
+    runs, done, total = runs_of(sizes, _READ_AT_ONCE), 0, sum(sizes.values())
+    workers = workers_within(work, _PROCESS)
+    with path.open("wb") as out:
+        joiner = Joiner(out)
+        for run, piece in zip(runs, map_tasks(write_piece, runs, workers), strict=True):
+            joiner.add(piece)
+            piece.path.unlink()
+            done += sum(sizes[chunk] for chunk in run)
+            work.progress(done, total)
+        empty = io.BytesIO()
+        _parquet_writer(empty, schema).close()
+        joiner.finish(empty.getvalue())
     return path
+
+
+def _parquet_writer(out: Path | IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive = [field.name for field in schema if field.type == pa.string()] + [CHUNK, _SOURCE]
+    return pq.ParquetWriter(
+        out, schema, compression="none", use_dictionary=repetitive, write_statistics=False
+    )
 
 
 def _write_drops(drops: Iterator[_Drops], work: Work) -> dict[str, int]:

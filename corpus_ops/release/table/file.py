@@ -60,7 +60,7 @@ def _make_from_provenance(release: Release, path: Path) -> None:
     """An earlier release has every row's fate, place and tokens, but none of the pipeline's columns."""
     provenance, tokens = ProvenanceReader(release), TokenReader(release)
     splits = release.manifest["splits"]
-    files = [(entry["source"], entry["path"]) for entry in provenance.files]
+    files = [(entry["source"], entry["path"], entry["read"]) for entry in provenance.files]
     table = TableWriter(files, list(splits), provenance.reasons, path.parent, _SORT_MEMORY)
     for split, entry in splits.items():
         for start in range(0, entry["documents"], _DOCUMENTS_AT_ONCE):

@@ -177,7 +177,7 @@ def test_show_refuses_texts_that_do_not_fit_its_memory(project):
     assert opened.show("row = 2", memory="350MB")["documents"][0]["text"] == "Short."
 
 
-def test_a_large_table_has_the_same_bytes_in_any_memory_and_finds_its_rows(tmp_path):
+def test_a_large_table_has_the_same_bytes_in_any_memory_and_workers_and_finds_its_rows(tmp_path):
     dice = np.random.default_rng(0)
     written = np.zeros(300_000, ORIGIN)
     written["file"], written["row"] = (
@@ -186,10 +186,12 @@ def test_a_large_table_has_the_same_bytes_in_any_memory_and_finds_its_rows(tmp_p
     )
     sizes = dice.integers(1, 500, len(written))
     files = []
-    for memory in (1_000_000, 100_000_000):
-        writer = TableWriter([("s", "a"), ("s", "b"), ("s", "c\udcff")], ["train"], [], tmp_path, memory)
+    # The first file is said to be so long that the others are a part of their own.
+    sources = [("s", "a", 2_000_000), ("s", "b", 99_000), ("s", "c\udcff", 99_000)]
+    for memory, workers in ((1_000_000, 1), (100_000_000, 2)):
+        writer = TableWriter(sources, ["train"], [], tmp_path, memory)
         writer.add_written("train", written, sizes)
-        writer.write(out := io.BytesIO(), {}, None)
+        writer.write(out := io.BytesIO(), {}, None, workers)
         files.append(out.getvalue())
     assert files[0] == files[1]
 

@@ -1,6 +1,7 @@
 """`select` as a user meets it: what is rebuilt, what is refused, and what is reported."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,19 @@ def test_a_new_cut_off_reads_cleans_scores_and_signs_nothing(scored, clean):
     project = scored({"web": [ROWS, ROWS]}, clean=clean, dedup={}, select=[{"top": 0.1, "by": "edu"}])
     assert {"decompress", "annotate_edu", "sign"} <= built(project)
     assert built(project, "--set", "select.0.top=0.3") - {"provenance"} == {"select", "export"}
+
+
+def test_columns_that_several_workers_read_are_ranked_together(project):
+    dice, scores = random.Random(0), random.Random(1).sample(range(30), 30)
+    for number in range(3):
+        rows = []
+        for score in scores[10 * number : 10 * number + 10]:
+            rows.append({"text": f"Score {score}.", "tag": f"{score:02}{dice.randbytes(220_000).hex()}"})
+        write_rows(project.data / f"{number}.jsonl", rows)
+    select = [{"top": 0.5, "by": "tag"}]
+    project.recipe(annotate={"tag": {"field": "tag"}}, select=select, export={}, preprocess=None)
+    release = project.run(workers=2, memory="2GB").release
+    assert exported_texts(release) == [f"Score {score}." for score in scores if score >= 15]
 
 
 def test_a_recipe_that_says_what_to_keep_is_obeyed(scored):
