@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable
 
-from corpus_airflow.dashboard.listings import ListedStore
 from corpus_airflow.dashboard.watch import Watch
 from corpus_ops.engine.execute.observer import Observer
 from corpus_ops.engine.plan import last_plan_id
@@ -20,7 +19,7 @@ from corpus_ops.runs.run import Run
 
 def page(store: Store, recipe: str) -> list[float]:
     """The first look, and a refresh."""
-    watch = Watch(ListedStore(store), recipe)
+    watch = Watch(store, recipe)
     return [_seconds(watch.look), _seconds(watch.look)]
 
 

@@ -80,13 +80,14 @@ def run(
     with _observer() as observer:
         running = start(store, loaded, request, observer)
         driver = driver_for(running, local=local)
-        if not isinstance(driver, SlurmDriver):
+        if isinstance(driver, SlurmDriver):
+            # A lost connection to the login node must not cancel the jobs, so it only ends this process.
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        elif not running.ticket.is_unchanged:
             # Only the command forks early. A program that calls `corpus_ops.run` may not be safe to fork.
             at_once = min(running.concurrency, len(running.plan.chunks))
             running.builder.fork_now(at_once, running.first_try(at_once).memory)
-        elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            # A lost connection to the login node must not cancel the jobs, so it only ends this process.
-            signal.signal(signal.SIGHUP, signal.SIG_DFL)
         try:
             ending = driver.drive()
         except KeyboardInterrupt:
@@ -139,23 +140,29 @@ def _observer() -> "AbstractContextManager[Observer]":
 def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: bool) -> None:
     """Show what a run would build and why, and stop if the disk is too small for that."""
     from corpus_ops.engine.execute.observer import Observer
-    from corpus_ops.engine.forecast import forecast
+    from corpus_ops.engine.forecast import Forecast, forecast
     from corpus_ops.engine.graph import Graph, Unit
     from corpus_ops.engine.needs import Needs
     from corpus_ops.engine.space import disk
-    from corpus_ops.features.read.reading import look_at_sources
     from corpus_ops.runs import guards
     from corpus_ops.runs.planner import make_plan
+    from corpus_ops.runs.unchanged import sealed_inventory
 
     observer = Observer(note)
     with observer.busy("listing the sources"):
         plan, _ = make_plan(loaded, store, observer)
     with observer.busy(f"looking for what is built of {count_of(len(plan.chunks), 'chunk')}"):
-        guards.check_shrink(store, plan)
         graph = Graph(store, plan)
-        outlook = forecast(Needs(graph, request.chunks, request.force))
+        needs = Needs(graph, request.chunks, request.force)
+        outlook = Forecast()
+        if request.force or not sealed_inventory(store, plan):
+            guards.check_shrink(store, plan)
+            outlook = forecast(needs)
         free = disk.free_space(store)
-    look_at_sources(graph)
+    if outlook.builds:
+        from corpus_ops.features.read.reading import look_at_sources
+
+        look_at_sources(graph)
     if as_json:
         show_json(
             {"would_build": outlook.builds, "download": outlook.download, "disk": outlook.disk, "free": free}

@@ -144,7 +144,7 @@ def _report(store: "Store", name: str) -> dict[str, Any]:
         "planned": timestamp(found.planned),
         "release": found.latest and f"{store.root}/{name}/releases/{found.latest}",
         "current": found.is_published,
-        "chunks": len(found.graph.plan.chunks),
+        "chunks": len(found.plan.chunks),
         "missing": found.missing,
         "waiting_runs": found.waiting_runs,
         "memory_retries": found.memory_retries,

@@ -13,9 +13,9 @@ from corpus_ops.documents.groups import Grouping
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sides import ColumnKind
 from corpus_ops.documents.source import Source
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import Link
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.engine.store.releases import Manifest
 from corpus_ops.settings import Settings

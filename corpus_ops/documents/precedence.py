@@ -13,9 +13,9 @@ from corpus_ops.documents.docs import Docs
 from corpus_ops.documents.references import REFERENCE
 from corpus_ops.documents.source import Source
 from corpus_ops.documents.splits import held_out_splits
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import All, Node
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store.receipts import File, Receipt
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from corpus_ops import machine
 from corpus_ops.engine.changes import EVICTED, INPUT, MAYBE_EVICTED, NOT_BUILT, Changes
@@ -25,10 +25,11 @@ Reasons = dict[str, list[int] | None]
 
 @dataclass(frozen=True)
 class Forecast:
-    builds: dict[str, Reasons]  # by stage
-    download: int  # bytes
-    disk: int  # the most bytes at any one time
-    unsure: set[str]  # the stages whose input is yet to be built, and may come out as it did before
+    builds: dict[str, Reasons] = field(default_factory=dict)  # by stage
+    download: int = 0  # bytes
+    disk: int = 0  # the most bytes at any one time
+    # The stages whose input is yet to be built, and may come out as it did before.
+    unsure: set[str] = field(default_factory=set)
 
     @property
     def summary(self) -> str:

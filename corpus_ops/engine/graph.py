@@ -139,6 +139,11 @@ class Graph:
         self._known.complete.add(stage)
         return True
 
+    def is_whole(self) -> bool:
+        """Whether every unit of every stage has a receipt."""
+        with self.surveying():
+            return all(self.is_complete(stage) for stage in self.nodes)
+
     def before(self, unit: Unit) -> list[Unit]:
         """The units of the same number that this unit reads."""
         nodes = self.nodes[unit.stage].follows
@@ -166,7 +171,7 @@ class Graph:
     def work_order(self, unit: Unit) -> WorkOrder | None:
         """What it takes to build the unit, or None while something that the unit reads has no receipt.
 
-        A order is made anew each time, since an input that is built again keeps its digest but changes its path.
+        An order is made anew each time, since an input that is built again keeps its digest but changes its path.
         """
         node = self.nodes[unit.stage]
         if self.plan.is_outdated and not node.fetches:
@@ -283,12 +288,12 @@ class Graph:
         receipt = self.receipt(unit)
         return receipt.named(bulky.prefix) if receipt else []
 
-    def size(self, file: File) -> int | None:
+    def size(self, path: str) -> int | None:
         """The size that a unit's file has in the store, or None if the file is gone."""
-        return self._cache.size(file.location)
+        return self._cache.size(path)
 
     def is_evicted(self, unit: Unit) -> bool:
-        return any(self.size(file) != file.size for file in self.bulky(unit))
+        return any(self.size(file.location) != file.size for file in self.bulky(unit))
 
     def _input_files(self, node: Node, role: str, number: int, split: str) -> Sequence[File]:
         links = node.links(role)

@@ -2,40 +2,18 @@
 
 import difflib
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import ConfigDict, Field
 
+from corpus_ops.engine.chunks import Chunk, DamagedPlanError, SavedChunks, mean_size, save_pages
 from corpus_ops.engine.pipeline import Pipeline
 from corpus_ops.engine.store import Store, records
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.errors import RecipeError
 from corpus_ops.notation import some
 from corpus_ops.settings import Stable
-from corpus_ops.sources import SourceFile
-from corpus_ops.sources.urls import has_secret
-
-
-@with_config(Stable.model_config)
-@dataclass(slots=True)
-class Chunk:
-    """One source file. A plan may have 100,000, and a pydantic model would take a kilobyte more for each."""
-
-    source: str
-    file: SourceFile
-    split: str
-    skipped: str | None = None  # the reason why the file is not read
-    rows: int | None = None  # if set, only this many rows are read, straight from the start of the file
-
-    @property
-    def name(self) -> str:
-        return f"{self.source}/{self.file.path}"
-
-    @property
-    def is_fetched(self) -> bool:
-        return self.file.remote and self.rows is None
 
 
 class LastPlan(records.Record):
@@ -55,7 +33,7 @@ class Plan(records.Record, Stable):
     # An earlier version saved this plan. Only its downloads are still of use.
     is_outdated: bool = Field(default=False, exclude=True)
     name: str
-    chunks: list[Chunk]
+    chunks: Sequence[Chunk]
     assets: dict[str, File]
     warnings: list[records.Notice] = []
     read_releases: list[str] = []  # the ids of the releases that are its sources, which `gc` must leave
@@ -91,33 +69,45 @@ class Plan(records.Record, Stable):
     def files(self) -> list[File]:
         return list(self.assets.values())
 
-    def saving(self, store: Store, planned: float) -> Callable[[], None]:
-        """Encode the plan now, and return a function that saves it.
-
-        Encoding a large plan takes much memory, so it is best done before the receipts are read.
-        """
-        content = {**self.model_dump(mode="json"), "format": self.format}
-        for chunk in content["chunks"]:
-            if has_secret(chunk["file"]["url"]):
-                chunk["file"]["url"] = ""  # The module `secrets` hands the URL to the tasks that need it.
-        return functools.partial(self._save, store, planned, self.id, records.encode(content))
-
-    def _save(self, store: Store, planned: float, plan_id: str, content: bytes) -> None:
-        store.write(f"{self.name}/plans/{plan_id}.json", content)
+    def save(self, store: Store, planned: float) -> None:
+        stem = f"{self.name}/plans/{self.id}"
+        content = {
+            **self.model_dump(mode="json", exclude={"chunks"}),
+            "format": self.format,
+            "chunks": save_pages(store, stem, self.chunks),
+            "chunk_count": len(self.chunks),
+        }
+        records.write(store, f"{stem}.json", content)
         last = last_plan_id(store, self.name)
         if not last or last.planned <= planned:
-            records.save(store, f"{self.name}/state/last-plan.json", LastPlan(plan=plan_id, planned=planned))
+            records.save(store, f"{self.name}/state/last-plan.json", LastPlan(plan=self.id, planned=planned))
 
     @classmethod
-    def find(cls, store: Store, name: str, plan_id: str) -> Self | None:
+    def open(cls, store: Store, name: str, plan_id: str) -> Self | None:
+        """A saved plan, whose chunks are read when they are asked for. None if it is missing or damaged."""
+        stem = f"{name}/plans/{plan_id}"
         current = cls.model_fields["format"].default
-        content = records.read(store, f"{name}/plans/{plan_id}.json", current)
+        content = records.read(store, f"{stem}.json", current)
         if content is None:
             return None
         if content["format"] < current:
             content = {**cls.upgraded(content), "is_outdated": True}
+        count = content.pop("chunk_count", len(content["chunks"]))
         plan = cls.model_validate(content)
+        if count > len(plan.chunks):
+            plan.chunks = SavedChunks(store, stem, plan.chunks, count)
         vars(plan)["id"] = plan_id  # A later version might compute another id.
+        return plan
+
+    @classmethod
+    def find(cls, store: Store, name: str, plan_id: str) -> Self | None:
+        """A saved plan with all its chunks. None if any part of it is missing or damaged."""
+        plan = cls.open(store, name, plan_id)
+        if plan:
+            try:
+                plan.chunks = list(plan.chunks)
+            except DamagedPlanError:
+                return None
         return plan
 
     @classmethod
@@ -129,11 +119,6 @@ class Plan(records.Record, Stable):
     def last(cls, store: Store, name: str) -> Self | None:
         last = last_plan_id(store, name)
         return cls.find(store, name, last.plan) if last else None
-
-
-def mean_size(chunks: Sequence[Chunk]) -> int:
-    known = [chunk.file.size for chunk in chunks if chunk.file.size is not None]
-    return sum(known) // max(len(known), 1)
 
 
 def find_file(reference: str, files: Sequence[tuple[str, str]], setting: str = "") -> int:

@@ -23,8 +23,6 @@ def share(store: Store, plan: Plan, token: str) -> None:
 
 def restore(store: Store, plan: Plan, token: str) -> None:
     """Put the whole URLs back into a plan that was read from the store, if the run still has them."""
-    if all(chunk.file.url for chunk in plan.chunks):
-        return
     urls = json.loads(store.read(_path(plan, token)) or "{}")
     for number, url in urls.items():
         chunk = plan.chunks[int(number)]

@@ -1,11 +1,13 @@
-"""Where a recipe stands, read from its last plan, the receipts and what running units post. Nothing is written."""
+"""Where a recipe stands, read from its last plan, its inventory and what running units post. Nothing is written."""
 
 import functools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from corpus_ops.engine.graph import Graph, Unit
-from corpus_ops.engine.needs import Needs
+from corpus_ops.engine.inventory import Inventory, current_inventory, saved_inventory
 from corpus_ops.engine.nodes import CHUNKS
 from corpus_ops.engine.plan import Plan, last_plan_id
 from corpus_ops.engine.store import Store
@@ -32,7 +34,7 @@ class StageStatus:
 class Status:
     """What `corpus-ops status` and the Corpora page show of one recipe."""
 
-    graph: Graph
+    plan: Plan
     planned: float
     stages: list[StageStatus]
     active: dict[Unit, Activity]  # the units that run, wait for another try or have failed
@@ -47,14 +49,19 @@ class Status:
 
 def notices(graph: Graph) -> list[Notice]:
     """The warnings of the plan, and of the units that are built."""
-    found = list(graph.plan.warnings)
+    warnings = {}
     for unit in graph.known_units():
-        receipt = graph.receipt(unit)
-        if not receipt:
-            continue
-        for kind, message in receipt.facts.get("warnings", ()):
-            if graph.nodes[unit.stage].over is CHUNKS:
-                chunk = graph.plan.chunks[unit.number]
+        if (receipt := graph.receipt(unit)) and receipt.warnings:
+            warnings[unit] = receipt.warnings
+    return _notices(graph.plan, warnings)
+
+
+def _notices(plan: Plan, warnings: Mapping[Unit, Sequence[Sequence[str]]]) -> list[Notice]:
+    found = list(plan.warnings)
+    for unit, own in warnings.items():
+        for kind, message in own:
+            if plan.pipeline.nodes[unit.stage].over is CHUNKS:
+                chunk = plan.chunks[unit.number]
                 found.append(Notice(kind=kind, source=chunk.source, file=chunk.file.path, message=message))
             else:
                 found.append(Notice(kind=kind, message=message))
@@ -67,59 +74,63 @@ def status_of(store: Store, kind: type[Plan], name: str) -> Status | None:
     last = last_plan_id(store, name)
     if not last:
         return None
-    plan = kind.find(store, name, last.plan)
+    plan = kind.open(store, name, last.plan)
     if not plan:
         return None
-    return assess(Graph(store, plan), last.planned, activities(store, name))
+    posted = activities(store, name)
+    inventory = current_inventory(store, plan, saved_inventory(store, plan))
+    return assess(store, plan, inventory, last.planned, posted)
 
 
-def assess(graph: Graph, planned: float, posted: list[Activity]) -> Status:
+def assess(store: Store, plan: Plan, inventory: Inventory, planned: float, posted: list[Activity]) -> Status:
     """The status of a plan.
 
-    `posted` must have been read before the receipts. A unit's record is removed only after its receipt is
-    written, so in that order a unit that has just ended never looks missing.
+    `posted` must have been read before the inventory was taken. A unit's record is removed only after its receipt
+    is written, so in that order a unit that has just ended never looks missing.
     """
-    with graph.surveying():
-        return _assess(graph, planned, posted)
-
-
-def _assess(graph: Graph, planned: float, posted: list[Activity]) -> Status:
-    store = graph.store
-    plan = graph.plan
     latest = latest_id(store, plan.name)
     published = history(store, plan.name).get(latest or "")
-    active = _active(graph, posted)
+    active = _active(inventory, posted)
+    nodes = plan.pipeline.nodes
 
-    def state(unit: Unit) -> State:
-        if record := active.get(unit):
-            return "failed" if record.state == "failed" else "running"
-        if graph.receipt(unit):
-            return "done"
+    def state_of_unbuilt(stage: str, number: int) -> State:
         if not published:
             return "missing"
-        if published.plan == plan.id or graph.nodes[unit.stage].over is not CHUNKS:
+        if published.plan == plan.id or nodes[stage].over is not CHUNKS:
             return "stale"
         released = _chunk_names(store, type(plan), plan.name, published.plan)
-        return "stale" if plan.chunks[unit.number].name in released else "missing"
+        return "stale" if plan.chunks[number].name in released else "missing"
+
+    states: dict[str, dict[int, State]] = defaultdict(dict)
+    warnings = {}
+    memory_retries = 0
+    stored = 0
+    for stage, number, standing in inventory.units():
+        states[stage][number] = "done" if standing.is_built else state_of_unbuilt(stage, number)
+        if standing.warnings:
+            warnings[Unit(stage, number)] = standing.warnings
+        if standing.memory_retries and (stage, number) not in active:
+            memory_retries += standing.memory_retries
+        stored += standing.lasting_size + standing.evictable_size
+    for unit, record in active.items():
+        states[unit.stage][unit.number] = "failed" if record.state == "failed" else "running"
+        memory_retries += record.memory_retries
 
     stages = []
-    for stage in graph.pipeline.stages:
-        units = graph.units(stage)
-        if not units and graph.nodes[stage].optional:
-            continue
-        states = None if units is None else {unit.number: state(unit) for unit in units}
-        stages.append(StageStatus(stage, graph.nodes[stage].over.name, states))
-    tried = [active.get(unit) or graph.receipt(unit) for unit in graph.known_units()]
+    for stage in plan.pipeline.stages:
+        if states[stage] or not nodes[stage].optional:
+            is_known = inventory.stages[stage] is not None
+            stages.append(StageStatus(stage, nodes[stage].over.name, states[stage] if is_known else None))
     return Status(
-        graph=graph,
+        plan=plan,
         planned=planned,
         stages=stages,
         active=active,
-        missing=Needs(graph).missing(graph.pipeline.phases[0]),
+        missing=_missing_chunks(plan, inventory),
         waiting_runs=sum(record.state == "waiting" and record.plan == plan.id for record in posted),
-        memory_retries=sum(record.memory_retries for record in tried if record),
-        stored=_stored(graph),
-        warnings=published.warnings if published and published.plan == plan.id else notices(graph),
+        memory_retries=memory_retries,
+        stored=stored,
+        warnings=published.warnings if published and published.plan == plan.id else _notices(plan, warnings),
         latest=latest,
         is_published=bool(published and published.plan == plan.id),
     )
@@ -132,24 +143,26 @@ def _chunk_names(store: Store, kind: type[Plan], recipe: str, plan_id: str) -> f
     return frozenset(chunk.name for chunk in plan.chunks) if plan else frozenset()
 
 
-def _stored(graph: Graph) -> int:
-    total = 0
-    for unit in graph.known_units():
-        if receipt := graph.receipt(unit):
-            total += sum(file.size for file in receipt.files.values())
-            total -= sum(file.size for file in graph.bulky(unit) if graph.size(file) != file.size)
-    return total
+def _missing_chunks(plan: Plan, inventory: Inventory) -> list[int]:
+    """The chunks that have not passed the first phase."""
+    missing = set()
+    for stage in plan.pipeline.phases[0].stages:
+        if plan.pipeline.nodes[stage].fetches:
+            continue
+        for number, standing in (inventory.stages[stage] or {}).items():
+            if not standing.is_built:
+                missing.add(number)
+    return sorted(missing)
 
 
-def _active(graph: Graph, posted: list[Activity]) -> dict[Unit, Activity]:
+def _active(inventory: Inventory, posted: list[Activity]) -> dict[Unit, Activity]:
     """The units that have a record which is newer than their receipt."""
     by_key = {record.key: record for record in posted if record.key}
     if not by_key:
         return {}
     found = {}
-    for unit in graph.known_units():
-        receipt = graph.receipt(unit)
-        record = by_key.get(graph.key(unit) or "")
-        if record and (not receipt or receipt.finished <= record.updated):
-            found[unit] = record
+    for stage, number, standing in inventory.units():
+        record = by_key.get(standing.key)
+        if record and standing.finished <= record.updated:
+            found[Unit(stage, number)] = record
     return found

@@ -29,13 +29,18 @@ class RecipePlan(Plan):
                     "max_shrink": True,
                     "shuffle": {"max_moved"},
                 },
-                "chunks": {"__all__": {"file"}},
+                "chunks": True,
                 "ignored": True,
                 "warnings": True,
                 "revisions": True,
             },
         )
-        pins = [(chunk.file.identity, chunk.file.path, chunk.file.pin) for chunk in self.chunks]
+        pins = []
+        for chunk in self.chunks:
+            file = chunk.file
+            pins.append(
+                (chunk.source, chunk.split, chunk.skipped, chunk.rows, file.identity, file.path, file.pin)
+            )
         phases = [p.name for p in self.pipeline.phases if not self.pipeline.nodes[p.stages[0]].optional]
         # A digest sorts the keys of a mapping, but the order of the holdouts decides which documents they get.
         holdouts = list(self.recipe.shuffle.holdout) if self.recipe.shuffle else []

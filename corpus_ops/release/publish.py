@@ -17,6 +17,7 @@ from corpus_ops.engine.store.releases import (
     sealed,
 )
 from corpus_ops.release.checker import Checker
+from corpus_ops.release.insight import PAGES
 
 
 def lay_out(
@@ -55,6 +56,18 @@ def lay_out(
             warn(f"{release.location}/manifest.json was damaged; writing it again")
         store.write(release.path("manifest.json"), sealed(manifest), replace=damaged)
     return release
+
+
+def is_whole(release: Release) -> bool:
+    """Whether the release has its pages, and every file with its recorded size. No file is read."""
+    names = list(PAGES)
+    if release.manifest["tokenizer"]:
+        from corpus_ops.tokenizers.trainer_files import CONFIG
+
+        names.append(f"tokenizer/{CONFIG}")
+    if not all(release.store.size(release.path(name)) for name in names):
+        return False
+    return all(is_present(release.store, release.file(name)) for name in release.manifest["files"])
 
 
 def _faulty_paths(release: Release, checker: Checker, force: bool) -> list[str]:

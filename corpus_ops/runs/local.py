@@ -75,15 +75,21 @@ class LocalDriver:
 
     def _take_steps(self) -> Ending:
         run = self.run
-        for position, phase in enumerate(run.phases):
-            self.build(position)
-            if position == 0:
-                missing = self.retrying(partial(run.needs.missing, phase))
-                if missing:
-                    return self._ending(None, missing, self.retrying(partial(notices, run.graph)))
-            self.retrying(run.pass_gate)
+        if not run.ticket.is_unchanged and (missing := self._build_phases()):
+            self.retrying(run.save_findings)
+            return self._ending(None, missing, self.retrying(partial(notices, run.graph)))
         publication = self.publish()
         return self._ending(publication.release, [], publication.warnings)
+
+    def _build_phases(self) -> list[int]:
+        """Build every phase, unless chunks are missing after the first. Returns those chunks."""
+        run = self.run
+        for position, phase in enumerate(run.phases):
+            self.build(position)
+            if position == 0 and (missing := self.retrying(partial(run.needs.missing, phase))):
+                return missing
+            self.retrying(run.pass_gate)
+        return []
 
     def _ending(self, release: Release | None, missing: list[int], warnings: list[Notice]) -> Ending:
         counts = self.built()

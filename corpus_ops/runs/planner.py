@@ -5,8 +5,8 @@ from functools import partial
 from corpus_ops.documents import sampling
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sampling.choice import choose
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.execute.observer import Observer
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import RecipeError
 from corpus_ops.features.read.releases.pinning import list_release

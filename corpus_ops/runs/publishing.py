@@ -12,13 +12,22 @@ from corpus_ops.engine.execute.retry import Tries
 from corpus_ops.engine.graph import Unit
 from corpus_ops.engine.store.receipts import Counts
 from corpus_ops.engine.store.records import Notice
-from corpus_ops.engine.store.releases import Manifest, Published, Release, latest_id
+from corpus_ops.engine.store.releases import (
+    Manifest,
+    Published,
+    Release,
+    brief,
+    history,
+    latest_id,
+    latest_release,
+)
 from corpus_ops.errors import CorpusError, DataError
 from corpus_ops.release import publish
 from corpus_ops.release.checker import Checker
 from corpus_ops.release.manifest import describe
 from corpus_ops.runs import guards, moves
 from corpus_ops.runs.run import Run
+from corpus_ops.runs.unchanged import seal_of
 
 _MOST_ROUNDS = 5
 
@@ -32,9 +41,10 @@ class Publication(NamedTuple):
 def publish_run(run: Run, tries: Tries) -> Publication:
     """Publish a run whose phases are all built. `tries` is for the audit, and for files that need rebuilding."""
     graph = run.graph
-    with run.observer.busy("checking what is built"), graph.surveying():
-        # Asking this in a survey reads all the receipts in bulk.
-        is_audited = all(graph.is_complete(stage) for stage in graph.nodes)
+    if run.ticket.is_unchanged and (publication := _confirm_latest(run)):
+        return publication
+    with run.observer.busy("checking what is built"):
+        is_audited = graph.is_whole()
     if not is_audited:
         _audit(run, tries)
     graph.forget_shared_lists()
@@ -46,8 +56,21 @@ def publish_run(run: Run, tries: Tries) -> Publication:
             contents = run.check()
             _require_documents(run)
             if laid_out := _lay_out(run, checker, tries):
-                return _promote(run, *laid_out, contents)
+                release, manifest = laid_out
+                publication = _promote(run, release, manifest["warnings"])
+                _clear_up(run, release, contents)
+                return publication
     raise CorpusError(f"files in {run.store.root} are lost as fast as they are built. Check the disk.")
+
+
+def _confirm_latest(run: Run) -> Publication | None:
+    """For a run that has nothing to build. None if the latest release needs repair, or is another plan's by now."""
+    store, name = run.store, run.plan.name
+    release = latest_release(store, name)
+    published = history(store, name).get(release.manifest["id"]) if release else None
+    if not release or not published or published.plan != run.plan.id or not publish.is_whole(release):
+        return None
+    return _promote(run, release, published.warnings)
 
 
 def _audit_unit(run: Run) -> Unit:
@@ -90,16 +113,26 @@ def _lay_out(run: Run, checker: Checker, tries: Tries) -> tuple[Release, Manifes
     return (release, manifest) if release else None
 
 
-def _promote(run: Run, release: Release, manifest: Manifest, contents: guards.Contents | None) -> Publication:
-    """Make the release the latest, unless a newer plan's is, and clear up after the run."""
+def _promote(run: Run, release: Release, warnings: list[Notice]) -> Publication:
+    """Make the release the latest, unless a newer plan's is."""
     ticket = run.ticket
-    release_id = release.manifest["id"]
     record = Published(
-        plan=ticket.plan, planned=ticket.planned, promoted_by=ticket.token, warnings=manifest["warnings"]
+        plan=ticket.plan,
+        planned=ticket.planned,
+        promoted_by=ticket.token,
+        warnings=warnings,
+        brief=brief(release.manifest),
     )
-    promoted = publish.promote(run.store, ticket.recipe, release_id, record)
-    if contents and latest_id(run.store, ticket.recipe) == release_id:
-        guards.record_contents(run.store, ticket.recipe, contents)
-    run.evictor.evict_all()
+    promoted = publish.promote(run.store, ticket.recipe, release.manifest["id"], record)
     secrets.forget_all(run.store, run.plan)
     return Publication(release, promoted, record.warnings)
+
+
+def _clear_up(run: Run, release: Release, contents: guards.Contents | None) -> None:
+    """Free the intermediate files, and leave what the next run starts from."""
+    run.evictor.evict_all()
+    if latest_id(run.store, run.plan.name) != release.manifest["id"]:
+        return
+    if contents:
+        guards.record_contents(run.store, run.plan.name, contents)
+    run.save_findings(seal_of(run.plan, release.manifest["id"]))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from corpus_ops.documents.planning import Planning
-from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.store import Store
 from corpus_ops.engine.store.releases import history
 from corpus_ops.recipe.plan import RecipePlan

@@ -45,6 +45,7 @@ class Ticket(Request):
     token: str  # names this run, in receipts too
     # This is not read from the stored plan, since runs with other limits share that file and overwrite it.
     max_moved: float = 0
+    is_unchanged: bool = False  # The latest release is of this very plan, so there is nothing to build.
 
 
 def make_request(chunks: str | None, force: bool, workers: int | None, memory: int | str | None) -> Request:

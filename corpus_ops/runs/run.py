@@ -16,6 +16,7 @@ Every step looks at the receipts first, so a step can be repeated, and two proce
 import time
 import uuid
 from collections import Counter
+from dataclasses import replace
 from typing import Self
 
 from corpus_ops import machine
@@ -23,8 +24,9 @@ from corpus_ops.engine import secrets
 from corpus_ops.engine.builder import Builder
 from corpus_ops.engine.execute.observer import Observer
 from corpus_ops.engine.execute.retry import Tries
-from corpus_ops.engine.forecast import forecast
+from corpus_ops.engine.forecast import Forecast, forecast
 from corpus_ops.engine.graph import Graph
+from corpus_ops.engine.inventory import inventory_path, save_inventory, take_inventory
 from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.pipeline import Phase
 from corpus_ops.engine.plan import last_plan_id
@@ -41,6 +43,7 @@ from corpus_ops.runs.losses import check_sources
 from corpus_ops.runs.planner import make_plan
 from corpus_ops.runs.ranges import range_in
 from corpus_ops.runs.request import Request, Ticket
+from corpus_ops.runs.unchanged import sealed_inventory
 
 # Units that are not chunks are of even size, which is about this.
 _TYPICAL_UNIT_BYTES = 1_000_000_000
@@ -52,37 +55,38 @@ def start(store: Store, loaded: RecipeFile, request: Request, observer: Observer
     token = uuid.uuid4().hex[:16]
     with observer.busy("listing the sources"):
         plan, planning = make_plan(loaded, store, observer)
-        save_plan = plan.saving(store, planned)
     with observer.busy(f"looking for what is built of {count_of(len(plan.chunks), 'chunk')}"):
         request = request.model_copy(update={"chunks": range_in(plan, request, store), "numbered_by": None})
-        guards.check_shrink(store, plan)
         graph = Graph(store, plan)
-        with graph.surveying():
+        is_unchanged = not request.force and sealed_inventory(store, plan) is not None
+        outlook = Forecast()
+        if not is_unchanged:
+            guards.check_shrink(store, plan)
             outlook = forecast(Needs(graph, request.chunks, request.force, token), explain=False)
-        graph.forget_shared_lists()
+            graph.forget_shared_lists()
     size = show_size(sum(plan.size_of(number) for number in disk.chunks_of(graph)))
     observer.say(f"{plan.name}: {count_of(len(plan.chunks), 'chunk')}, {size}; {outlook.summary}")
     if outlook.disk:
         disk.require(store, outlook.disk, outlook.download)
+    if not is_unchanged:
+        store.remove(inventory_path(plan.name))  # Its seal must not outlive a run that stops half way.
     # The plan is saved before its assets, since `gc` spares only the assets that a saved plan names.
-    save_plan()
-    del save_plan  # It holds the encoded plan, which may be large.
+    plan.save(store, planned)
     planning.save()
-    with observer.busy("noting what is built"):
-        graph.save_snapshots()
     ticket = Ticket(
         recipe=plan.name,
         plan=plan.id,
         planned=planned,
         token=token,
         max_moved=loaded.max_moved,
+        is_unchanged=is_unchanged,
         **request.model_dump(),
     )
     return Run(store, ticket, observer, graph=graph)
 
 
 def _load_plan(store: Store, ticket: Ticket) -> RecipePlan:
-    plan = RecipePlan.find(store, ticket.recipe, ticket.plan)
+    plan = RecipePlan.open(store, ticket.recipe, ticket.plan)
     if plan is None:
         raise CorpusError(
             f"the plan of this run is not in {store.root}/{ticket.recipe}/plans. Check that every machine has "
@@ -155,11 +159,17 @@ class Run:
         secrets.forget(self.store, self.plan, self.ticket.token)
 
     def hand_on(self, position: int) -> dict[int, int]:
-        """Save snapshots for the tasks of the phase at this position, and give its stale units with their sizes."""
+        """Save what is built for the tasks of the phase at this position, and give its stale units with their sizes."""
         phase = self.phases[position]
         with self.graph.surveying():
-            self.graph.save_snapshots()
+            self.save_findings()
             return {number: self.size_of(phase, number) for number in self.needs.stale(phase)}
+
+    def save_findings(self, seal: str = "") -> None:
+        """Save the snapshots and the inventory, which spare other processes the search for what is built."""
+        with self.observer.busy("noting what is built"), self.graph.surveying():
+            self.graph.save_snapshots()
+            save_inventory(self.store, self.plan, replace(take_inventory(self.graph), seal=seal))
 
     def first_try(self, at_once: int, phase: Phase | None = None) -> Tries:
         """The workers and memory of one unit's first try, if up to `at_once` units are there to share the machine."""
@@ -174,6 +184,11 @@ class Run:
     def tally(self) -> UnitCounts:
         """How many units this run built and reused. The receipts tell, so it covers the work of all tasks."""
         tally = UnitCounts(Counter(), Counter())
+        if self.ticket.is_unchanged and (inventory := sealed_inventory(self.store, self.plan)):
+            for stage in self.plan.pipeline.stages:
+                if standings := inventory.stages[stage]:
+                    tally.reused[stage] = len(standings)
+            return tally
         seen = set()
         for stage in self.plan.pipeline.stages:
             for unit in self.graph.units(stage) or ():

@@ -166,7 +166,7 @@ class PlanOperator(CorpusOperator):
                     "The files that were chunks %s are now chunks %s.", request.chunks, run.ticket.chunks
                 )
             context["ti"].xcom_push("ticket", run.invite().model_dump())
-            if not request.force and all(run.graph.is_complete(stage) for stage in run.graph.nodes):
+            if run.ticket.is_unchanged or (not request.force and run.graph.is_whole()):
                 self.end_run(context, "Everything is built.", but=("publish", "announce"))
             return self.hand_on(run, 0)
 

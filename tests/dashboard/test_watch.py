@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 
 from corpus_airflow.dashboard.board import Board
-from corpus_airflow.dashboard.listings import ListedStore
 from corpus_airflow.dashboard.pace import pace_of
 from corpus_airflow.dashboard.watch import Watch
 from corpus_ops import DataError
 from corpus_ops.engine.graph import Graph, Unit
+from corpus_ops.engine.inventory import take_inventory
 from corpus_ops.engine.status import status_of
 from corpus_ops.engine.store import LocalStore, activity, open_store
 from corpus_ops.engine.store.paths import receipt_path
@@ -56,7 +56,7 @@ def settled(watch, project):
 
 def test_one_watch_follows_a_recipe_through_its_life(project):
     store = CountingStore(project.root)
-    watch = Watch(ListedStore(store), "corpus")
+    watch = Watch(store, "corpus")
     assert watch.look() == {"plan": None, "releases": []}
 
     write_chunks(project.data, 4)
@@ -79,7 +79,7 @@ def test_one_watch_follows_a_recipe_through_its_life(project):
     watch.look()
     assert [key for key in store.asked if key[1].startswith("_store")] == []
 
-    gone = watch.graph.receipt(Unit("scatter", 1))
+    gone = Graph(store, watch.plan).receipt(Unit("scatter", 1))
     store.remove(receipt_path(gone.stage, gone.key))
     assert letters(settled(watch, project))["scatter"] == "ds-d"
 
@@ -108,7 +108,7 @@ def test_running_units_waiting_runs_and_the_pace(project):
     activity.post(store, "corpus", key, running)
     activity.post(store, "corpus", "run-a", activity.Activity(state="waiting", **common))
 
-    picture = Watch(ListedStore(store), "corpus").look()
+    picture = Watch(store, "corpus").look()
     assert letters(picture)["decompress"] == "drm"
     assert "1 of 3 done; running: chunk 1; missing: chunk 2" in cli("status", "--root", project.root).stdout
     assert [picture[key] for key in ("busy", "memory_retries", "waiting_runs", "missing")] == [
@@ -120,10 +120,11 @@ def test_running_units_waiting_runs_and_the_pace(project):
 
     # All of the first chunk and a quarter of the second are 1,500 of 8,000 bytes, here done in 100 s.
     receipt = graph.receipt(Unit("decompress", 0))
+    inventory = take_inventory(graph)
     later = receipt.finished - receipt.seconds + 100
-    pace = pace_of(graph, {Unit("decompress", 1): running}, 0, later)
+    pace = pace_of(graph.plan, inventory, {Unit("decompress", 1): running}, 0, later)
     assert (pace.bytes_a_second, pace.seconds_left) == pytest.approx((15, 6500 / 15))
-    assert pace_of(graph, {}, now, later) is None
+    assert pace_of(graph.plan, inventory, {}, now, later) is None
 
 
 def test_a_slow_or_failing_store_does_not_hold_up_the_page(tmp_path):
@@ -156,6 +157,6 @@ def test_a_bucket_gives_the_same_picture(project, monkeypatch):
             monkeypatch.setenv(name, value)
         for entry in LocalStore(project.root).walk(""):
             s3.put(f"store/{entry.path}", (project.root / entry.path).read_bytes())
-        picture = Watch(ListedStore(open_store(f"{s3.url}/store")), "corpus").look()
+        picture = Watch(open_store(f"{s3.url}/store"), "corpus").look()
     assert letters(picture) == dict.fromkeys(("decompress", "export"), "d" * 16 + "m")
     assert picture["stored"] == status_of(LocalStore(project.root), RecipePlan, "corpus").stored

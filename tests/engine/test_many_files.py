@@ -81,7 +81,7 @@ def test_a_task_reads_as_many_objects_in_a_large_corpus_as_in_a_small_one(tmp_pa
                 monkeypatch.setenv(name, value)
             paths = (path for path in project.root.rglob("*") if path.is_file())
             s3.objects = {str(path.relative_to(project.root)): path.read_bytes() for path in paths}
-            start(store := open_store("s3://corpus"), load_recipe(project.file), Request(), QUIET)
+            start(store := open_store("s3://corpus"), load_recipe(project.file), Request(), QUIET).hand_on(0)
             write_rows(project.data / "000.jsonl", ["Another text."])
             s3.requests.clear()
 

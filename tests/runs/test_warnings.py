@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from corpus_airflow.dashboard.listings import ListedStore
 from corpus_airflow.dashboard.watch import Watch
 from corpus_ops.engine.store import LocalStore
 from tests.support.corpus import cli, manifest, prose, releases, write_chunks, write_rows
@@ -17,7 +16,7 @@ def warnings_everywhere(project):
     """What `run --json` lists, once it is seen to be in the summary, the report, the card and on the page."""
     done = project.cli("--json")
     result = json.loads(done.stdout)
-    page = Watch(ListedStore(LocalStore(project.root)), "corpus").look()
+    page = Watch(LocalStore(project.root), "corpus").look()
     assert page["warnings"] == result["warnings"] == manifest(result["release"])["warnings"]
     for warning in result["warnings"]:
         assert warning["message"] in done.stderr.rpartition("Release ")[2]

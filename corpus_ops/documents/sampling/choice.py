@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from corpus_ops.engine.plan import Chunk, mean_size
+from corpus_ops.engine.chunks import Chunk, mean_size
 
 _FILES = 8
 _MOST_FILES = 1000

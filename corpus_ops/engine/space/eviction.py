@@ -45,7 +45,7 @@ class Evictor:
         graph = self._graph
         if not graph.pipeline.is_evicted(graph.nodes[unit.stage]):
             return []
-        files = [file for file in graph.bulky(unit) if graph.size(file) is not None]
+        files = [file for file in graph.bulky(unit) if graph.size(file.location) is not None]
         if not files or _is_held(self._needs, unit):
             return []
         for other in self._other_plans:

@@ -272,7 +272,8 @@ def _one_file(kind: str, entry: Entry) -> GarbageItem:
 
 
 def _plan_id(entry: Entry) -> str:
-    return PurePath(entry.path).stem
+    """The plan that a file belongs to: its own file is ID.json, and its pages of chunks are ID.PAGE.json."""
+    return PurePath(entry.path).name.partition(".")[0]
 
 
 def _by_subfolder(entries: list[Entry], folder: str) -> dict[str, list[Entry]]:

@@ -35,6 +35,10 @@ def receipt_path(stage: str, key: str) -> str:
     return f"{RECEIPTS}/{stage}/{key}.json"
 
 
+def receipt_name(key: str) -> str:
+    return f"{key}.json"
+
+
 def parse_receipt_path(path: str) -> tuple[str, str]:
     """The stage and the key. For a receipt that is still being written, the key is the draft's name."""
     stage, _, name = path.removeprefix(f"{RECEIPTS}/").rpartition("/")

@@ -108,6 +108,14 @@ class Receipt(NamedTuple):
         return _unpack(self.facts_json)
 
     @property
+    def warnings(self) -> list[list[str]]:
+        """The kind and the message of each."""
+        if '"warnings"' not in self.facts_json:
+            return []  # Few units have any, and this tells so without parsing.
+        found: list[list[str]] = self.facts.get("warnings", [])
+        return found
+
+    @property
     def versions(self) -> dict[str, str]:
         """The versions of the libraries that shaped the unit's bytes. They are in no key."""
         return _unpack(self.versions_json)

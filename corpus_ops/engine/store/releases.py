@@ -26,6 +26,9 @@ class Published(records.Record):
     planned: float
     promoted_by: str | None = None
     warnings: list[records.Notice] = []
+    brief: dict[str, Any] | None = (
+        None  # A manifest may have 30 MB, and the Corpora page lists every release.
+    )
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,20 @@ class Release:
 
     def file(self, name: str) -> File:
         return File(name=name, location=self.path(name), **self.manifest["files"][name])
+
+
+def brief(manifest: Manifest) -> dict[str, Any]:
+    """The figures that a list of releases shows."""
+    tokens = None
+    if manifest["tokenizer"]:
+        tokens = sum(split["tokens"] for split in manifest["splits"].values())
+    return {
+        "id": manifest["id"],
+        "created": manifest["created"],
+        "documents": manifest["documents"]["written"],
+        "tokens": tokens,
+        "size": sum(file["size"] for file in manifest["files"].values()),
+    }
 
 
 def release_id(digests: dict[str, str]) -> str:

@@ -1,7 +1,7 @@
 """Asking the store about many units at once. In a bucket, one request lists a thousand files."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from corpus_ops.engine.store import LocalStore, Store, paths
@@ -51,10 +51,7 @@ class Survey:
                 if receipt.stamp and stamps.get(receipt.key) == receipt.stamp:
                     found[receipt.key] = receipt
                     del stamps[receipt.key]
-        for key, loaded in zip(stamps, self._load(stage, stamps), strict=True):
-            if loaded:
-                found[key] = loaded
-        return found
+        return found | load_receipts(self._store, stage, stamps)
 
     def size(self, path: str) -> int | None:
         """The size of a unit's file. After a few questions about one stage, its whole folder is listed."""
@@ -68,16 +65,19 @@ class Survey:
             self._sizes[folder] = {entry.path: entry.size for entry in self._store.walk(folder)}
         return self._sizes[folder].get(path)
 
-    def _load(self, stage: str, stamps: dict[str, str]) -> Iterator[Receipt | None]:
-        """Read the receipt of each key, in order. A bucket is read by several threads."""
 
-        def load(key: str) -> Receipt | None:
-            return load_receipt(self._store, stage, key, stamps[key])
+def load_receipts(store: Store, stage: str, stamps: Mapping[str, str]) -> dict[str, Receipt]:
+    """Read the receipts of these keys, which get these stamps. A bucket is read by several threads."""
 
-        keys = list(stamps)
-        if self._is_local or len(keys) <= _FEW:
-            yield from map(load, keys)
-            return
+    def load(key: str) -> Receipt | None:
+        return load_receipt(store, stage, key, stamps[key])
+
+    keys = list(stamps)
+    loaded: list[Receipt | None] = []
+    if isinstance(store, LocalStore) or len(keys) <= _FEW:
+        loaded += map(load, keys)
+    else:
         with ThreadPoolExecutor(_READER_THREADS) as pool:
             for start in range(0, len(keys), _QUEUED_READS):
-                yield from pool.map(load, keys[start : start + _QUEUED_READS])
+                loaded += pool.map(load, keys[start : start + _QUEUED_READS])
+    return {receipt.key: receipt for receipt in loaded if receipt}

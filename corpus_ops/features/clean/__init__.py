@@ -16,10 +16,10 @@ from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sampling import is_sample
 from corpus_ops.documents.sides import COLUMNS, Column, ColumnKind, SideFile
 from corpus_ops.documents.source import Source, keys_of
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import All, Bulky, Link, Node
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.engine.store.records import Notice
 from corpus_ops.engine.store.releases import Manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.errors import RecipeError
 from corpus_ops.features.clean.keys import CleanKeys
 from corpus_ops.formats.drop_lists import load_drop_list

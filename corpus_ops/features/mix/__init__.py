@@ -22,8 +22,8 @@ from corpus_ops.documents.groups import MOST_GROUPS, Grouping
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sampling import is_sample
 from corpus_ops.documents.source import Source
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.graph import Graph
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.engine.store.records import Notice
 from corpus_ops.engine.store.releases import Manifest

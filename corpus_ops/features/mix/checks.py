@@ -12,9 +12,9 @@ from corpus_ops.documents.docs import Docs
 from corpus_ops.documents.groups import MOST_GROUPS, count_valueless, group_sizes
 from corpus_ops.documents.sampling import is_sample
 from corpus_ops.documents.source import Source
+from corpus_ops.engine.chunks import Chunk, mean_size
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import CHUNKS, Node
-from corpus_ops.engine.plan import Chunk, mean_size
 from corpus_ops.engine.store.releases import Manifest
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.features.mix.budget import Budget, exact

@@ -14,10 +14,10 @@ from corpus_ops.documents.feature import FirstFeature, Quoting
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.references import REFERENCE, REFERENCES
 from corpus_ops.documents.source import keys_of
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.execute.work import Params
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.nodes import CHUNKS, Bulky, Link, Node, Same
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.space import disk
 from corpus_ops.errors import DataError
 from corpus_ops.features.read import crawl_columns, releases

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from corpus_ops.documents.exclusions import PIN, Excluded
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.references import REFERENCE
-from corpus_ops.engine.plan import Chunk, find_file
+from corpus_ops.engine.chunks import Chunk
+from corpus_ops.engine.plan import find_file
 from corpus_ops.errors import RecipeError
 from corpus_ops.features.takedown.entries import Exclusion
 

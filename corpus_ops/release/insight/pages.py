@@ -13,15 +13,13 @@ from corpus_ops.engine.store.records import timestamp
 from corpus_ops.engine.store.releases import Release
 from corpus_ops.features.select.report import show_value
 from corpus_ops.notation import count_of, printable, show_count, show_share, show_size
+from corpus_ops.release.insight import PAGES
 from corpus_ops.release.insight.charts import length_chart
 from corpus_ops.release.insight.lookups import meanings
 from corpus_ops.release.insight.summary import summarize
 from corpus_ops.release.insight.tokens import has_bos, tokenizer_of
 from corpus_ops.text.compile_cache import cache_folder, checked
 from corpus_ops.tokenizers.trainer_files import CONFIG, trainer_files
-
-# Files that follow from the rest of a release. They are outside its id, so a new one changes no release.
-PAGES = ("report.html", "README.md")
 
 
 def write_pages(release: Release, again: bool) -> None:

@@ -17,8 +17,8 @@ from corpus_ops.documents.ledger import ORIGIN, read_raw_records
 from corpus_ops.documents.origin_keys import ROW_BITS, origin_keys
 from corpus_ops.documents.sorts.records import Records, join
 from corpus_ops.documents.sorts.sorting import Sorter, distinct
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.engine.execute.owner import new_name
-from corpus_ops.engine.plan import Chunk
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.engine.store.releases import Manifest, Release
 from corpus_ops.release.compare.manifests import source_digests

@@ -8,5 +8,4 @@ watch       one recipe's picture: the state of its units and its releases, as th
 board       a recent picture of each recipe, kept by background threads so that no request waits for the store
 releases    what a release holds and what changed in it, and the answers of `trace` and `why`
 pace        throughput and time left
-listings    a store that answers from listings instead of asking for each file
 """

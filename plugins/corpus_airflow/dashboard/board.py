@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from corpus_airflow.dashboard.listings import ListedStore
 from corpus_airflow.dashboard.watch import Picture, Watch
 from corpus_ops.engine.store import Store
 from corpus_ops.errors import CorpusError, explain
@@ -43,7 +42,6 @@ class _Watched:
 class Board:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._listed = ListedStore(store)
         self._watched: dict[str, _Watched] = {}
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(4, "corpora")
@@ -63,11 +61,11 @@ class Board:
     def chunks(self, name: str) -> Picture:
         """The plan's files. They change only with the plan, and are too many to send with every picture."""
         self.pictures([name])
-        graph = self._watched[name].watch.graph
-        if not graph:
+        plan = self._watched[name].watch.plan
+        if not plan:
             return {"plan": None, "chunks": []}
-        chunks = [(chunk.name, chunk.file.size, chunk.skipped) for chunk in graph.plan.chunks]
-        return {"plan": graph.plan.id, "chunks": chunks}
+        chunks = [(chunk.name, chunk.file.size, chunk.skipped) for chunk in plan.chunks]
+        return {"plan": plan.id, "chunks": chunks}
 
     def failures(self, name: str, chunk: int) -> list[Picture]:
         """The errors of one chunk. A picture has those of only the first few chunks."""
@@ -77,7 +75,7 @@ class Board:
 
     def _look_if_due(self, name: str, now: float) -> _Watched:
         if name not in self._watched:
-            self._watched[name] = _Watched(Watch(self._listed, name), due=now)
+            self._watched[name] = _Watched(Watch(self.store, name), due=now)
         recipe = self._watched[name]
         is_looking = recipe.looking and not recipe.looking.done()
         if now >= recipe.due and not is_looking:

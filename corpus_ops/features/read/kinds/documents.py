@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from corpus_ops.documents.planning import Warn
 from corpus_ops.documents.source import Encoding
-from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.errors import RecipeError
 from corpus_ops.features.read.kinds.base import Kind
 from corpus_ops.formats.fields import parse_template, unescape

@@ -9,7 +9,7 @@ import orjson
 from pydantic import AfterValidator, Field
 
 from corpus_ops.documents.planning import Warn
-from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.features.read.kinds import p3_rules as rules
 from corpus_ops.features.read.kinds.base import Kind

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, PrivateAttr
 
 from corpus_ops.documents.planning import Warn
 from corpus_ops.documents.references import REFERENCE
-from corpus_ops.engine.plan import Chunk
+from corpus_ops.engine.chunks import Chunk
 from corpus_ops.features.read.kinds.base import Kind
 from corpus_ops.features.read.releases import PinnedRelease
 from corpus_ops.settings import Settings, Text, located
