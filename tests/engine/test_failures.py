@@ -151,7 +151,7 @@ def test_a_damaged_receipt_is_no_receipt(project):
     first = project.run()
     flip_a_bit(next((project.root / "_store/receipts/preprocess").iterdir()))
     assert project.run().built == {}, "a run with no change needs no receipt"
-    again = project.run(set=["max_shrink=0.4"])
+    again = project.run(set=["decompress.max_bad_rows=0.4"])
     assert (again.release, again.built) == (first.release, {"decompress": 1, "preprocess": 1})
 
 
