@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from corpus_ops.documents.assembly import Assembly
+from corpus_ops.documents.docs import AS_READ, VERSIONS
 from corpus_ops.documents.sampling import PIN, chunk_scales
 from corpus_ops.documents.sampling.margins import is_read_whole, relative_margin
 from corpus_ops.engine.forecast import peak_disk
@@ -110,7 +111,9 @@ def _disk(node: Node, graph: Graph, scales: _Scales) -> float:
         return float(sum(source["size"] for source in graph.plan.pins[PIN].values() if source["remote"]))
     size = 0.0
     for number, receipt in graph.receipts(node).items():
-        size += scales.of_unit(node, number) * sum(file.size for file in receipt.files.values())
+        # Only a sample writes these two copies of its texts.
+        files = [file for name, file in receipt.files.items() if name not in (AS_READ, VERSIONS)]
+        size += scales.of_unit(node, number) * sum(file.size for file in files)
     return size
 
 
