@@ -28,6 +28,9 @@ from corpus_ops.formats.reader import Block, Drop, Notes, Tally
 from corpus_ops.notation import count_of
 from corpus_ops.sources import check_unchanged, local_digest
 
+# A frame is copied on its way between processes, so one with a huge row is always compressed to save memory.
+_LARGEST_PLAIN = 8 << 20
+
 
 class _Piece(NamedTuple):
     """Some documents that go into one shard."""
@@ -127,7 +130,7 @@ class _FileReader:
 
     def _piece_of(self, batch: shards.Documents) -> _Piece:
         payload = shards.payload_of(batch)
-        frame = frames.pack(payload, compress=self._params.compress)
+        frame = frames.pack(payload, compress=self._params.compress or len(payload) > _LARGEST_PLAIN)
         return _Piece(frame, frames.digest_of(payload), len(batch))
 
     def _parse(self, block: Block) -> _Parsed:
