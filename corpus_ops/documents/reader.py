@@ -7,6 +7,7 @@ drops or writes documents. A node that wants no text calls `read_columns`.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -14,20 +15,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_ops.documents import shards
-from corpus_ops.documents.docs import COLUMN_OF, COUNT_OF, MASK_OF, ROWS, TEXT
+from corpus_ops.documents.docs import COLUMN_OF, COUNT_OF, MASK_OF, ROWS, STORED_PER_BYTE, TEXT
 from corpus_ops.documents.ledger import Ledger, Mask
 from corpus_ops.documents.shards import Documents
 from corpus_ops.documents.side_files import ARROW_TYPES, SideLookup, read_side_file
 from corpus_ops.documents.sides import EDITS, ColumnKind
 from corpus_ops.engine.execute.largest import Largest
 from corpus_ops.engine.execute.pool import ordered_map
-from corpus_ops.engine.execute.work import Work
+from corpus_ops.engine.execute.work import SMALL_FILE, Work
 from corpus_ops.engine.store.receipts import File
 from corpus_ops.formats import frames
 
 T = TypeVar("T")
 Kinds = Mapping[str, ColumnKind]
 Inputs = Mapping[str, Sequence[File]]
+
+
+@dataclass(frozen=True)
+class _FrameAt:
+    """A frame that a worker reads for itself, which saves copying it from process to process."""
+
+    file: File
+    start: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def read(self, work: Work) -> bytes:
+        with work.open(self.file) as stream:
+            stream.seek(self.start)
+            return stream.read(self.size)
 
 
 def map_documents(
@@ -38,12 +56,14 @@ def map_documents(
     with ExitStack() as files:
         sides = _Sides(work, work.inputs, columns or {}, files)
 
-        def apply(frame: bytes) -> T:
+        def apply(frame: bytes | _FrameAt) -> T:
+            if isinstance(frame, _FrameAt):
+                frame = frame.read(work)
             return function(note(sides.apply(shards.decode(frame))))
 
-        yield from ordered_map(
-            apply, text_frames(work), workers=work.workers, budget=work.memory // 32, size=len
-        )
+        # Plain text is always on a disk, where it costs nothing to open a file once for each frame.
+        text = _located_frames(work) if _has_plain_text(work) else text_frames(work)
+        yield from ordered_map(apply, text, workers=work.workers, budget=work.memory // 32, size=len)
 
 
 def read_documents(work: Work, columns: Kinds | None = None) -> Iterator[Documents]:
@@ -92,6 +112,31 @@ def text_frames(work: Work) -> Iterator[bytes]:
                 done += len(frame)
                 work.progress(done, total)
                 yield frame
+
+
+def _located_frames(work: Work) -> Iterator[_FrameAt]:
+    done, total = 0, sum(file.size for file in work.inputs[TEXT])
+    for file in work.inputs[TEXT]:
+        with work.open(file) as stream:
+            for start, size in frames.locate_frames(stream, file.size):
+                done += size
+                work.progress(done, total)
+                yield _FrameAt(file, start, size)
+
+
+def _has_plain_text(work: Work) -> bool:
+    """Whether the unit's text is stored uncompressed. A tiny text is not worth the look."""
+    files = work.inputs[TEXT]
+    if not files or files[0].size <= SMALL_FILE:
+        return False
+    with work.open(files[0]) as stream:
+        return frames.starts_plain(stream)
+
+
+def compressed_size(work: Work) -> float:
+    """About the bytes of the unit's text when compressed, in whichever form it is stored."""
+    size = sum(file.size for file in work.inputs[TEXT])
+    return size * STORED_PER_BYTE if _has_plain_text(work) else size
 
 
 def noting_largest(work: Work) -> Callable[[Documents], Documents]:

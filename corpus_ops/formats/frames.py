@@ -66,14 +66,36 @@ def unpack(frame: bytes) -> bytes | memoryview:
         raise DamagedError(f"a frame in the store is damaged: {error}") from error
 
 
+def starts_plain(file: IO[bytes]) -> bool:
+    """Whether the file's first frame is not compressed."""
+    return file.read(_DIGEST_AT).endswith(_PLAIN)
+
+
+def locate_frames(file: IO[bytes], size: int) -> Iterator[tuple[int, int]]:
+    """The start and the size of each frame in a file of `size` bytes. Only their lengths are read."""
+    start = 0
+    while start < size:
+        file.seek(start)
+        end = start + _LENGTH.size + _length_in(file.read(_LENGTH.size))
+        if end > size:
+            raise DamagedError("a frame in the store is cut short")
+        yield start, end - start
+        start = end
+
+
 def read_frames(file: IO[bytes], size: int) -> Iterator[bytes]:
     """The frames in the next `size` bytes, still packed, so that a worker can unpack them."""
     while size > 0:
         head = file.read(_LENGTH.size)
-        length = _LENGTH.unpack(head)[0] if len(head) == _LENGTH.size else _LARGEST
+        length = _length_in(head)
         size -= _LENGTH.size + length
         # The body gets no name of its own, so that a huge frame is not held twice while the caller has it.
         frame = head + file.read(length) if size >= 0 else b""
         if len(frame) < _LENGTH.size + length:
             raise DamagedError("a frame in the store is cut short")
         yield frame
+
+
+def _length_in(head: bytes) -> int:
+    """The length of a frame's body. A head that is cut short gives more than any file has."""
+    return _LENGTH.unpack(head)[0] if len(head) == _LENGTH.size else _LARGEST

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from corpus_ops.tokenizers.engines.fast.engine import Fast
     from corpus_ops.tokenizers.engines.fast.sentences import FastSplitter
 
-# Bytes of input, as stored, from which the fast engine gains more time than it takes to set up.
+# Bytes of compressed input, from which the fast engine gains more time than it takes to set up.
 # Most of that time goes on importing numba.
 _WORTH_IT = 30_000_000
 # The fast engine is used only with this much memory for each worker, and this much in all for compiling it.

@@ -128,13 +128,18 @@ def test_damaged_inputs_are_rebuilt(project, served, harm):
     assert trained_on(result.release) == list(chain(*texts))
 
 
+def wrong_length(shard):
+    shard.write_bytes(b"\xff" * 8 + shard.read_bytes()[8:])
+
+
 @pytest.mark.parametrize(
     "harm",
-    [flip_a_bit, lambda path: path.write_bytes(bytes(path.stat().st_size))],
-    ids=["flip", "zeros after a power cut"],
+    [flip_a_bit, lambda path: path.write_bytes(bytes(path.stat().st_size)), wrong_length],
+    ids=["flip", "zeros after a power cut", "length"],
 )
-def test_a_damaged_shard_that_is_not_compressed_is_rebuilt(project, harm):
-    texts = write_chunks(project.data, 1, documents=20)
+@pytest.mark.parametrize("words", [60, 2000], ids=["tiny", "read by the worker"])
+def test_a_damaged_shard_that_is_not_compressed_is_rebuilt(project, harm, words):
+    texts = write_chunks(project.data, 1, documents=20, words=words)
     store = open_store(project.root)
     with start(store, load_recipe(str(project.file)), Request(), Observer(lambda line: None)) as run:
         build_batch(run, run.phases[0], [0], stage="decompress")

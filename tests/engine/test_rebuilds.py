@@ -142,6 +142,16 @@ def test_shards_are_compressed_only_if_they_stay_and_that_changes_no_key(project
     assert kept.stat().st_size < text_bytes / 2
 
 
+def test_a_huge_row_is_compressed_among_plain_ones_and_workers_read_both(project):
+    rows = [{"text": f"Row {number}.", "padding": "x" * 400_000} for number in range(7)]
+    rows[4]["padding"] = "x" * 9_000_000
+    write_rows(project.data / "a.jsonl", rows)
+    result = project.run(workers=2)
+    (receipt,) = receipts(project.root, "decompress")
+    assert 3 * 400_000 < receipt["files"]["docs-000000"]["size"] < 7 * 400_000
+    assert trained_on(result.release) == [row["text"] for row in rows]
+
+
 def test_keeping_nothing_still_makes_a_rerun_free(project, served):
     texts = write_chunks(project.data, 3)
     project.recipe(url=f"{served.url}/{{00..02}}.jsonl.zst", keep=[])

@@ -61,6 +61,17 @@ def test_small_files_beside_large_ones_cost_no_rows(project, small):
     assert result["forecast"]["documents"] == pytest.approx(900 + small, rel=0.02)
 
 
+def test_the_forecast_of_disk_leaves_out_the_copies_that_only_a_sample_writes(project):
+    write_rows(project.data / "a.jsonl", [prose(number, 400) for number in range(100)])
+    project.recipe(clean={}, preprocess=None, export={})
+    forecast = sample(project, 50)[0]["forecast"]
+    project.run(root=project.folder / "full")
+    written = 0
+    for receipt in project.folder.glob("full/_store/receipts/*/*.json"):
+        written += sum(file["size"] for file in json.loads(receipt.read_text())["files"].values())
+    assert forecast["disk"] < 1.1 * written
+
+
 def test_the_forecast_holds_for_files_of_unlike_rows(project):
     write_rows(project.data / "notes.jsonl", [prose(n, 20) for n in range(1000)])
     write_rows(project.data / "books.jsonl", [prose(n, 800) for n in range(30)])

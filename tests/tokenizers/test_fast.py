@@ -317,6 +317,17 @@ def test_a_recipe_and_preprocess_write_the_same_pair_with_it_as_without(project,
         assert (len(files), len({file.read_bytes() for file in files})) == (4, 1)
 
 
+@pytest.mark.parametrize(("worth_it", "is_used"), [(60_000, True), (150_000, False)])
+def test_text_that_is_stored_plain_counts_as_if_it_were_compressed(project, monkeypatch, worth_it, is_used):
+    (project.data / "a.jsonl").write_bytes(lines(["Some words. " * 17_000]))
+    calls = []
+    monkeypatch.setattr(Encoder, "_speed_up", lambda *given: calls.append(1))
+    monkeypatch.setattr("corpus_ops.tokenizers.encoder._WORTH_IT", worth_it)
+    monkeypatch.setattr("corpus_ops.features.preprocess.work._loaded", {})
+    project.run()
+    assert bool(calls) == is_used
+
+
 def test_forked_workers_write_the_librarys_ids_with_it(project, monkeypatch):
     texts = [f"a{text}" * 40 for text in random_texts(9, 4000)]
     (project.data / "a.jsonl").write_bytes(lines(texts))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from corpus_ops.documents import shards
 from corpus_ops.documents.ledger import Mask, Origins, dropped, open_ledger, written
-from corpus_ops.documents.reader import judge_documents
+from corpus_ops.documents.reader import compressed_size, judge_documents
 from corpus_ops.documents.shards import Documents
 from corpus_ops.documents.tokens import IGNORED
 from corpus_ops.engine.execute.work import Outcome, Work
@@ -55,12 +55,11 @@ def preprocess(params: PreprocessParams, work: Work) -> Outcome:
     # A unit of one source does not know that source's name, so that equal files share their work.
     stretches = params.sources or (Stretch(0, "", params.special_tokens),)
     tools = _tools(params, stretches, work)
-    size = sum(file.size for file in work.inputs["docs"])
     # The fast engine's tables are large, so only the first encoder gets them.
     first = next(iter(tools.encoders.values()))
     if tools.turns and all(stretch.source in params.turns for stretch in stretches):
         first = tools.turns.encoder(params.turns[stretches[0].source])
-    first.expect(size, workers=work.workers, memory=work.memory, say=work.log)
+    first.expect(compressed_size(work), workers=work.workers, memory=work.memory, say=work.log)
     firsts = np.array([stretch.first for stretch in stretches])
     modes = np.array([stretch.special_tokens for stretch in stretches])
     rules = [params.turns.get(stretch.source) for stretch in stretches]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import orjson
 from pydantic import BeforeValidator
 
-from corpus_ops.documents.docs import TEXT
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sides import ColumnKind
 from corpus_ops.engine.execute.work import Work
@@ -48,6 +47,7 @@ class TokenCount(Scoring):
     def start(self, params: ScoreParams, work: Work) -> Scorer:
         import pyarrow as pa
 
+        from corpus_ops.documents.reader import compressed_size
         from corpus_ops.tokenizers.encoder import Encoder
         from corpus_ops.tokenizers.tokenizer import TokenizerFacts, TokenizerSpec
 
@@ -56,8 +56,7 @@ class TokenCount(Scoring):
         encoder = Encoder(
             TokenizerSpec(work.read(files["tokenizer"]), facts), append_eod=False, keep_empty=True
         )
-        size = sum(file.size for file in work.inputs[TEXT])
-        encoder.expect(size, workers=work.workers, memory=work.memory, say=work.log)
+        encoder.expect(compressed_size(work), workers=work.workers, memory=work.memory, say=work.log)
 
         def scorer(batch: "Documents") -> pa.Array:
             return pa.array(encoder.encode(batch["text"]).sizes, pa.int64())
