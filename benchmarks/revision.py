@@ -86,9 +86,13 @@ def _write_recipes(corpus: Path, tokenizer: str, folder: Path) -> list[Path]:
 
 def _run(program: Path, recipe: Path) -> Measurement:
     with tempfile.TemporaryDirectory(dir=BUILD) as root:
-        # With this checkout on PYTHONPATH, both sides would run its code.
-        env = {} if program == CORPUS_OPS else {"PYTHONPATH": ""}
-        return measure([program, "run", recipe, "--root", root, "--workers", "1"], env)
+        return measure_run(program, recipe, Path(root), workers=1)
+
+
+def measure_run(program: Path, recipe: Path, root: Path, workers: int) -> Measurement:
+    # With this checkout on PYTHONPATH, both sides would run its code.
+    env = {} if program == CORPUS_OPS else {"PYTHONPATH": ""}
+    return measure([program, "run", recipe, "--root", root, "--workers", str(workers)], env)
 
 
 if __name__ == "__main__":
