@@ -62,7 +62,9 @@ def map_documents(
             return function(note(sides.apply(shards.decode(frame))))
 
         # Plain text is always on a disk, where it costs nothing to open a file once for each frame.
-        text = _located_frames(work) if _has_plain_text(work) else text_frames(work)
+        text: Iterator[bytes | _FrameAt] = (
+            _located_frames(work) if _has_plain_text(work) else text_frames(work)
+        )
         yield from ordered_map(apply, text, workers=work.workers, budget=work.memory // 32, size=len)
 
 
