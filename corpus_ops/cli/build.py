@@ -51,7 +51,9 @@ def run(
     root: Root = None,
 ) -> None:
     """Build a recipe, and publish it."""
+    from corpus_ops.engine.store import open_store
     from corpus_ops.recipe.loading import load_recipe
+    from corpus_ops.runs.request import make_request
 
     loaded = load_recipe(recipe, changes or (), name).sampled(sample)
     if sample and chunks:
@@ -63,20 +65,19 @@ def run(
             "--global-batch-size and --seq-length are for a recipe with mix.phases. Leave them out."
         )
 
-    from corpus_ops.documents.sampling.forecast import describe_full_build, full_build
-    from corpus_ops.engine.store import open_store
-    from corpus_ops.release.ending import describe_release, describe_warnings
-    from corpus_ops.release.training.phases import BatchShape
-    from corpus_ops.runs.drivers import driver_for
-    from corpus_ops.runs.request import make_request
-    from corpus_ops.runs.run import start
-    from corpus_ops.runs.slurm.driver import SlurmDriver
-
     store = open_store(root)
     request = make_request(chunks, force, workers, memory)
     if dry_run:
         _dry_run(store, loaded, request, as_json)
         return
+
+    from corpus_ops.documents.sampling.forecast import describe_full_build, full_build
+    from corpus_ops.release.ending import describe_release, describe_warnings
+    from corpus_ops.release.training.phases import BatchShape
+    from corpus_ops.runs.drivers import driver_for
+    from corpus_ops.runs.run import start
+    from corpus_ops.runs.slurm.driver import SlurmDriver
+
     with _observer() as observer:
         running = start(store, loaded, request, observer)
         driver = driver_for(running, local=local)

@@ -117,7 +117,10 @@ def link_to_bundles(node: Node, name: str, bundles: Callable[[Graph, int], Seque
     def pick(graph: Graph, number: int) -> list[File]:
         files = []
         for bundle in bundles(graph, number):
-            files += [graph.require(node, unit).files[name] for unit in bundle.units]
+            for unit in bundle.units:
+                file = graph.require(node, unit).file(name)
+                assert file, f"every unit of {node.stage} writes {name}"
+                files.append(file)
         return files
 
     return Picked(node, name, pick)

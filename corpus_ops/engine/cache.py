@@ -143,7 +143,14 @@ class ReceiptCache:
         return stage in self._used_snapshots
 
     def save_snapshot(self, stage: str, rows: Sequence[NumberedReceipt], *, complete: bool) -> None:
-        Snapshot(self._store, self._plan.name, stage).replace(self._plan.id, rows, complete)
+        """A survey uses only receipts that have a stamp, so those that this process wrote are read back first."""
+        stamped = self.read_many(stage, [receipt.key for _, receipt in rows if not receipt.stamp])
+        saved = []
+        for number, receipt in rows:
+            if receipt.key in stamped and stamped[receipt.key].attempt == receipt.attempt:
+                self._receipts[receipt.key] = stamped[receipt.key]
+            saved.append(NumberedReceipt(number, self._receipts[receipt.key]))
+        Snapshot(self._store, self._plan.name, stage).replace(self._plan.id, saved, complete)
 
     def distrust_snapshots(self) -> None:
         """For when keys have changed since the gate, so that its snapshots may name the wrong receipts."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from corpus_ops.engine.cache import ReceiptCache
 from corpus_ops.engine.execute.work import WorkOrder
-from corpus_ops.engine.keys import HashedLists, describe, key_of
+from corpus_ops.engine.keys import LastHashed, describe, key_of
 from corpus_ops.engine.nodes import CHUNKS, Axis, Cell, Node
 from corpus_ops.engine.pipeline import Phase
 from corpus_ops.engine.plan import Plan
@@ -47,6 +47,8 @@ class _Known:
         self.first_missing: dict[str, int] = {}
         # The values of `Graph.once`, by the stage whose files they hold.
         self.shared: dict[str | None, dict[Hashable, Any]] = defaultdict(dict)
+        # The order from which a unit that reads all chunks just got its key. Its builder will ask for it next.
+        self.spare_order: dict[Unit, WorkOrder] = {}
 
 
 class Graph:
@@ -66,11 +68,15 @@ class Graph:
         self.nodes = plan.pipeline.nodes
         self._cache: ReceiptCache = ReceiptCache(store, plan, finished, beside._cache if beside else None)
         self._known = _Known(self.nodes)
-        self._hashed_lists: dict[tuple[str, str], HashedLists] = defaultdict(dict)  # by stage and split
+        self._last_hashed: dict[tuple[str, str], LastHashed] = defaultdict(dict)  # by stage and split
 
     def surveying(self) -> AbstractContextManager[None]:
         """For a pass over many units, during which this process builds nothing: the store is read in bulk."""
         return self._cache.surveying()
+
+    @property
+    def is_surveying(self) -> bool:
+        return self._cache.is_surveying
 
     def building(self, phase: Phase) -> AbstractContextManager[None]:
         """For building units of a phase: the store is not searched to see if it or a later one is complete."""
@@ -173,6 +179,8 @@ class Graph:
 
         An order is made anew each time, since an input that is built again keeps its digest but changes its path.
         """
+        if spare := self._known.spare_order.pop(unit, None):
+            return spare
         node = self.nodes[unit.stage]
         if self.plan.is_outdated and not node.fetches:
             return None
@@ -183,8 +191,8 @@ class Graph:
         params = node.params(self, unit.number)
         split = self.cells(node)[unit.number].split
         inputs = {role: self._input_files(node, role, unit.number, split) for role in node.inputs}
-        hashed_lists = self._hashed_lists[unit.stage, split] if node.over.fans_out else {}
-        hashed = describe(node.version, params, inputs, hashed_lists)
+        last_hashed = self._last_hashed[unit.stage, split] if node.over.fans_out else {}
+        hashed = describe(node.version, params, inputs, last_hashed)
         key = key_of(unit.stage, hashed)
         self._known.keys[unit.stage][unit.number] = key
         return WorkOrder(unit.stage, key, node.run, params, inputs, hashed)
@@ -194,7 +202,11 @@ class Graph:
         if key := self._known.keys[unit.stage].get(unit.number):
             return key
         order = self.work_order(unit)
-        return order.key if order else None
+        if not order:
+            return None
+        if not self.nodes[unit.stage].over.fans_out:
+            self._known.spare_order = {unit: order}
+        return order.key
 
     def receipt(self, unit: Unit) -> Receipt | None:
         """The unit's receipt, from the cache or else from the store. None if the unit is not built."""
@@ -245,7 +257,7 @@ class Graph:
         """Free the lists of files that units shared. With many chunks they take as much memory as the receipts."""
         without_files = self._known.shared[None]
         self._known.shared = defaultdict(dict, {None: without_files})
-        self._hashed_lists.clear()
+        self._last_hashed.clear()
 
     def reread(self, unit: Unit) -> Receipt | None:
         """The receipt as the store has it now. Another run may have built the unit again."""
@@ -263,6 +275,7 @@ class Graph:
 
     def remember(self, unit: Unit, receipt: Receipt) -> None:
         """Take in a receipt, and forget whatever was worked out from a receipt that it replaces."""
+        self._known.spare_order.clear()
         old = self._cache.put(unit.number, receipt)
         if not old:
             return

@@ -186,17 +186,14 @@ def _note_evictions(inventory: Inventory, graph: Graph) -> None:
 
 def _built(graph: Graph, receipt: Receipt) -> Standing:
     node = graph.nodes[receipt.stage]
-    lasting_size = 0
+    lasting_size = receipt.size
     evictable = []
-    for name, file in receipt.files.items():
-        if not node.bulky or not name.startswith(node.bulky.prefix):
-            lasting_size += file.size
-        elif graph.size(file.location) != file.size:
-            continue
+    for file in receipt.named(node.bulky.prefix) if node.bulky else ():
+        if graph.size(file.location) != file.size:
+            lasting_size -= file.size
         elif graph.pipeline.is_evicted(node):
+            lasting_size -= file.size
             evictable.append(file)
-        else:
-            lasting_size += file.size
     return Standing(
         key=receipt.key,
         is_built=True,

@@ -15,42 +15,51 @@ from corpus_ops.engine.store.receipts import File
 _LONG = 8
 _SLICE = 1000
 
-# By the name of a param or a role: the list that was last hashed under that name, and the result.
-HashedLists = dict[Hashable, tuple[Sequence[Any], Any]]
+# By a name: the params, the long param or the list of files that was last hashed under that name, and the result.
+LastHashed = dict[Hashable, tuple[object, Any]]
 
 
 def describe(
-    version: int, params: Params, inputs: Mapping[str, Sequence[File]], last: HashedLists
+    version: int, params: Params, inputs: Mapping[str, Sequence[File]], last: LastHashed
 ) -> dict[str, Any]:
     """All that goes into a unit's key.
 
-    `last` remembers the previous unit's lists, so a list object that thousands of units share is hashed once.
+    `last` remembers what the previous unit had, so an object that thousands of units share is hashed once.
     """
-
-    def remembered(name: Hashable, source: Sequence[Any], compute: Callable[[], Any]) -> Any:
-        known = last.get(name)
-        if not known or known[0] is not source:
-            known = (source, compute())
-            last[name] = known
-        return known[1]
-
-    long = {}
-    for name, value in vars(params).items():
-        if isinstance(value, tuple) and len(value) > _LONG:
-            long[name] = value
-    dumped = params.model_dump(mode="json", exclude=set(long) or None)
-    settings = {name: _shortened(value) for name, value in dumped.items()}
-    for name, value in long.items():
-        settings |= remembered(("param", name), value, partial(_long_setting, params, name))
     digests = {}
     for role, files in inputs.items():
-        if files:
-            digests[role] = remembered(("role", role), files, partial(_digests, files))
+        if len(files) > _LONG:
+            digests[role] = _remembered(last, ("role", role), files, partial(_digest_of_files, files))
+        elif files:
+            digests[role] = [file.sha256 for file in files]
+    settings = _remembered(last, "params", params, partial(_settings, params, last))
     return {"version": version, "settings": settings, "inputs": digests}
 
 
 def key_of(stage: str, hashed: dict[str, Any]) -> str:
     return records.digest([stage, hashed])[:32]
+
+
+def _remembered(last: LastHashed, name: Hashable, source: object, compute: Callable[[], Any]) -> Any:
+    known = last.get(name)
+    if not known or known[0] is not source:
+        known = (source, compute())
+        last[name] = known
+    return known[1]
+
+
+def _settings(params: Params, last: LastHashed) -> dict[str, Any]:
+    long = {}
+    for name, value in vars(params).items():
+        if type(value) is tuple and len(value) > _LONG:
+            long[name] = value
+    settings = params.model_dump(mode="json", exclude=set(long) or None)
+    for name, value in settings.items():
+        if type(value) is list and len(value) > _LONG:
+            settings[name] = {"sha256": records.digest(value)}
+    for name, value in long.items():
+        settings |= _remembered(last, ("param", name), value, partial(_long_setting, params, name))
+    return settings
 
 
 def _long_setting(params: Params, name: str) -> dict[str, Any]:
@@ -69,11 +78,5 @@ def _long_setting(params: Params, name: str) -> dict[str, Any]:
     return setting
 
 
-def _digests(files: Sequence[File]) -> Any:
-    return _shortened([file.sha256 for file in files])
-
-
-def _shortened(value: Any) -> Any:
-    if isinstance(value, list) and len(value) > _LONG:
-        return {"sha256": records.digest(value)}
-    return value
+def _digest_of_files(files: Sequence[File]) -> dict[str, str]:
+    return {"sha256": records.digest([file.sha256 for file in files])}

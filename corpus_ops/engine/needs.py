@@ -39,7 +39,12 @@ class Needs:
             return False
         if not self.is_done(unit):
             return True
-        return bool(graph.nodes[unit.stage].bulky) and self._is_awaited(unit) and graph.is_evicted(unit)
+        if not graph.nodes[unit.stage].bulky:
+            return False
+        # The cheaper question comes first. A survey has all receipts at hand, and a task would have to read them.
+        if graph.is_surveying:
+            return self._is_awaited(unit) and graph.is_evicted(unit)
+        return graph.is_evicted(unit) and self._is_awaited(unit)
 
     def is_wanted(self, unit: Unit) -> bool:
         """Whether something that reads the unit's bulky files has yet to run, now or later."""

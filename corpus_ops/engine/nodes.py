@@ -34,11 +34,24 @@ class Axis:
     guess: Callable[["Graph"], int] | None = None  # how many cells there will be, while that is not known
 
 
-def _chunk_cells(graph: "Graph") -> list[Cell]:
-    return [Cell(chunk.name, chunk.split, bool(chunk.skipped), chunk.source) for chunk in graph.plan.chunks]
+class _ChunkCells(Sequence[Cell]):
+    """Each is made when it is first asked for, so that a task reads only its own page of the plan's chunks."""
+
+    def __init__(self, graph: "Graph") -> None:
+        self._chunks = graph.plan.chunks
+        self._made: dict[int, Cell] = {}
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, number: int) -> Cell:  # type: ignore[override]
+        if number not in self._made:
+            chunk = self._chunks[number]
+            self._made[number] = Cell(chunk.name, chunk.split, bool(chunk.skipped), chunk.source)
+        return self._made[number]
 
 
-CHUNKS = Axis("chunk", _chunk_cells)
+CHUNKS = Axis("chunk", _ChunkCells)
 ONCE = Axis("all", lambda _: [Cell("all chunks")], fans_out=False)
 
 

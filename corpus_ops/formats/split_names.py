@@ -98,6 +98,8 @@ def mixed_splits(paths: Iterable[str]) -> str | None:
 
 def _split_words(path: str) -> list[re.Match[str]]:
     """The split's word in each segment that names exactly one split. So train_test_split/ does not count."""
+    if not _SPLIT.search(path):
+        return []
     found = []
     for name in re.finditer(r"[^/]+", path):
         words = {word.lastgroup: word for word in _SPLIT.finditer(path, name.start(), name.end())}

@@ -88,7 +88,8 @@ class LocalDriver:
             self.build(position)
             if position == 0 and (missing := self.retrying(partial(run.needs.missing, phase))):
                 return missing
-            self.retrying(run.pass_gate)
+            if position + 1 < len(run.phases):  # Publishing does all that the last gate would.
+                self.retrying(run.pass_gate)
         return []
 
     def _ending(self, release: Release | None, missing: list[int], warnings: list[Notice]) -> Ending:

@@ -11,6 +11,7 @@ Blocks = Generator[tuple[int, bytes], None, None]  # A remote file's bytes, each
 SourceWarning = tuple[str, str]  # A warning's kind and message.
 
 BY_NAME = "name"  # The pin of a file that is trusted never to change.
+_NO_NAMES = frozenset(["", ".", ".."])
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,7 @@ class SourceFile:
     modified: str | None = None
 
     def __post_init__(self) -> None:
-        if {"", ".", ".."} & set(self.path.split("/")):
+        if not _NO_NAMES.isdisjoint(self.path.split("/")):
             raise ValueError(f"{self.path!r} is not a relative path without '..'")
 
     @property

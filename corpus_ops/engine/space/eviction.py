@@ -26,6 +26,7 @@ class Evictor:
     def __init__(self, needs: Needs) -> None:
         self._needs = needs
         self._graph = needs.graph
+        self._gone: dict[str, str] = {}  # by key, an attempt whose bulky files were found to be gone
 
     def evict(self, unit: Unit) -> None:
         """Remove the unit's bulky files, if no recipe keeps them or has yet to read them."""
@@ -45,7 +46,12 @@ class Evictor:
         graph = self._graph
         if not graph.pipeline.is_evicted(graph.nodes[unit.stage]):
             return []
+        receipt = graph.receipt(unit)
+        if not receipt or self._gone.get(receipt.key) == receipt.attempt:
+            return []
         files = [file for file in graph.bulky(unit) if graph.size(file.location) is not None]
+        if not files:
+            self._gone[receipt.key] = receipt.attempt
         if not files or _is_held(self._needs, unit):
             return []
         for other in self._other_plans:
@@ -73,7 +79,6 @@ class Evictor:
     def _other_plans(self) -> list[_OtherPlan]:
         store = self._graph.store
         own = self._graph.plan
-        own_files = {chunk.file.identity for chunk in own.chunks}
         found = []
         for name in recipes_in_store(store):
             last = last_plan_id(store, name)
@@ -82,6 +87,7 @@ class Evictor:
             plan = own.find(store, name, last.plan)
             if not plan:
                 continue
+            own_files = {chunk.file.identity for chunk in own.chunks}
             numbers: dict[str, list[int]] = {}
             for number, chunk in enumerate(plan.chunks):
                 if chunk.file.identity in own_files and not chunk.skipped:

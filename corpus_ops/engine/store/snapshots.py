@@ -7,12 +7,12 @@ The file is compressed JSON lines: a header, and then the number and the receipt
 """
 
 import io
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+import orjson
 import zstandard
 
 from corpus_ops.engine.store import Store, records
@@ -35,7 +35,7 @@ class Snapshot:
         self._packed = store.read(self._path) or b""
         self._head: dict[str, object] = {}
         with suppress(zstandard.ZstdError, ValueError, StopIteration):
-            head = json.loads(next(self._lines()))
+            head = orjson.loads(next(self._lines()))
             if isinstance(head, dict) and head.get("format") == _FORMAT:
                 self._head = head
 
@@ -48,7 +48,7 @@ class Snapshot:
         if not self._head:
             return None
         with suppress(zstandard.ZstdError, ValueError, TypeError):
-            lines = map(json.loads, islice(self._lines(), 1, None))
+            lines = map(orjson.loads, islice(self._lines(), 1, None))
             rows = [NumberedReceipt(number, Receipt.of_row(rest)) for number, *rest in lines]
             if self._head.get("digest") == _digest(rows):
                 return rows
@@ -68,9 +68,9 @@ class Snapshot:
             return  # No receipt of the new plan is known yet, and the last plan's receipts may still serve.
         packed = io.BytesIO()
         with zstandard.ZstdCompressor(1, write_checksum=True).stream_writer(packed, closefd=False) as out:
-            out.write(f"{json.dumps(head)}\n".encode())
+            out.write(orjson.dumps(head) + b"\n")
             for number, receipt in rows:
-                out.write(f"{json.dumps([number, *receipt])}\n".encode())
+                out.write(orjson.dumps([number, *receipt]) + b"\n")
         self._store.write(self._path, packed.getvalue(), durable=False)
 
     def _lines(self) -> Iterator[bytes]:

@@ -200,8 +200,15 @@ class Stages:
 
     def _sign_params(self, graph: Graph, number: int) -> SignParams:
         chunk = graph.plan.chunks[number]
-        settings, exact = self._settings, self.is_exact(chunk.source)
-        source = self._all_sources[chunk.source]
+        # A reference has not been through this recipe's `clean`, so nothing may quote it.
+        has_excerpts = chunk.skipped != REFERENCE
+        # All units of a source share one object, so that it is hashed only once.
+        make = functools.partial(self._sign_params_of, chunk.source, has_excerpts)
+        return graph.once((self, chunk.source, has_excerpts), make, files_of=None)
+
+    def _sign_params_of(self, name: str, has_excerpts: bool) -> SignParams:
+        settings, exact = self._settings, self.is_exact(name)
+        source = self._all_sources[name]
         turns = source.turns
         if source.release_contents and not turns:
             turns = source.release_contents.conversations
@@ -211,8 +218,7 @@ class Stages:
             numbers=settings.numbers,
             exact=exact,
             turns=turns if turns and turns.messages else None,
-            # A reference has not been through this recipe's `clean`, so nothing may quote it.
-            has_excerpts=chunk.skipped != REFERENCE,
+            has_excerpts=has_excerpts,
         )
 
     def _match_params(self, graph: Graph, number: int) -> MatchParams:

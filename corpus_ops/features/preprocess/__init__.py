@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -177,13 +178,22 @@ class Preprocess(Feature):
                 )
 
     def _params(self, pipeline: Assembly, docs: Docs, graph: Graph, number: int) -> PreprocessParams:
-        source, special_tokens = only_source(pipeline, docs, graph, number), self.special_tokens or "text"
+        source = only_source(pipeline, docs, graph, number)
+        has_limits = is_random_sample(docs, graph, number)
+        # All units of a source share one object, so that it is hashed only once.
+        make = partial(self._shared_params, pipeline, graph, source, has_limits)
+        return graph.once((PreprocessParams, source, has_limits), make, files_of=None)
+
+    def _shared_params(
+        self, pipeline: Assembly, graph: Graph, source: str | None, has_limits: bool
+    ) -> PreprocessParams:
+        special_tokens = self.special_tokens or "text"
         if source:
             special_tokens = (
                 keys_of(pipeline.sources, PreprocessKeys)[source].special_tokens or special_tokens
             )
         limits = {}
-        if is_random_sample(docs, graph, number):
+        if has_limits:
             limits = self._limits(pipeline, graph)
             if source:
                 limits = {"": limits[source]}

@@ -8,7 +8,6 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from corpus_ops.errors import DataError
@@ -174,7 +173,7 @@ def _pin(file: SourceFile) -> SourceFile:
         raise DataError(f"{file.url} is a pipe or a device. Save its content to a file, and give that.")
     if not os.access(file.url, os.R_OK):
         raise _unreadable(file.url, "Permission denied")
-    return replace(file, pin=_stamp(status), size=status.st_size)
+    return SourceFile(file.path, file.url, file.identity, pin=_stamp(status), size=status.st_size)
 
 
 def _stamp(status: os.stat_result) -> str:
