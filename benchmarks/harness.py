@@ -71,6 +71,7 @@ def arguments(doc: str | None, *, corpus: bool = True) -> argparse.ArgumentParse
     for flag, default in {"--gpt2": GPT2, "--neox": NEOX, "--bert": BERT}.items():
         parser.add_argument(flag, default=default, help=f"a Hub name or an absolute path, for {default}")
     parser.add_argument("--fineweb2", help="a folder or an archive of FineWeb2's settings, for its makers'")
+    parser.add_argument("--against", help="a git revision, for the benchmarks that can run beside one")
     parser.add_argument("--repeats", type=int, choices=range(1, 10), default=3, help="the number of turns")
     purpose = parser.add_mutually_exclusive_group()
     purpose.add_argument("--tiny", action="store_true", help="only check that it runs: small sizes, no peers")

@@ -31,9 +31,7 @@ from benchmarks.peers.quality import FOUR
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument(
-        "--against", default="HEAD", help="a branch, tag or commit; by default the last commit"
-    )
+    parser.set_defaults(against="HEAD")
     parser.add_argument("--recipes", type=Path, nargs="+")
     options = parser.parse_args()
     programs = {"here": CORPUS_OPS}
@@ -55,12 +53,17 @@ def main() -> None:
 
 def install(revision: str) -> Path:
     """The command `corpus-ops` of a revision, in an environment of its own."""
-    commit = _git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
-    source = BUILD / "revisions" / commit
-    with tarfile.open(fileobj=io.BytesIO(_git("archive", commit))) as archive:
+    source = source_of(revision)
+    with tarfile.open(fileobj=io.BytesIO(_git("archive", source.name))) as archive:
         archive.extractall(source, filter="data")
-    python = environment(commit, [f"{source}[curate]", f"--constraint={source / 'requirements.lock'}"])
+    python = environment(source.name, [f"{source}[curate]", f"--constraint={source / 'requirements.lock'}"])
     return python.with_name("corpus-ops")
+
+
+def source_of(revision: str) -> Path:
+    """The folder into which `install` puts a revision's files."""
+    commit = _git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+    return BUILD / "revisions" / commit
 
 
 def _git(*words: str) -> bytes:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.files CORPUS [--parts one_file growth refresh disk]
 
-`growth` needs 10 GB of disk at 100,000 files.
+`growth` needs 10 GB of disk at 100,000 files. With --against, it also runs that revision, on a store of its own.
 """
 
 import tempfile
@@ -29,7 +29,9 @@ def main() -> None:
             if part == "one_file":
                 text = bench.one_file(files, options.repeats)
             elif part == "growth":
-                text = bench.growth(growth, recipes)
+                text, compared = bench.growth(growth, recipes, options.against)
+                if options.against:
+                    print(f"As shares of the figures at {options.against}:\n\n{compared}\n")
             elif part == "refresh":
                 text = bench.refresh(files)
             else:

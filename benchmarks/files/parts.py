@@ -2,10 +2,7 @@
 
 import contextlib
 import json
-import math
 import os
-import shutil
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -13,7 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.corpus import read_texts, write_texts
-from benchmarks.harness import CORPUS_OPS, Measurement, measure, medians, table
+from benchmarks.files import growth
+from benchmarks.harness import CORPUS_OPS, ROOT, Measurement, measure, medians, table
+from benchmarks.revision import install, source_of
 from tests.support.corpus import prose, write_recipe
 
 _KEEP = ["download", "preprocess", "shuffle"]
@@ -46,38 +45,21 @@ class Bench:
             f"and {size / files / 1000:.0f} kB of disk."
         )
 
-    def growth(self, sizes: Sequence[int], recipes: Sequence[str]) -> str:
-        columns = {f"{name}, {count:,}": self._grown(name, count) for name in recipes for count in sizes}
-        rows = []
-        for what in next(iter(columns.values())):
-            rows.append([what, *(column[what] for column in columns.values())])
-        return table(["Recipe and files", *columns], rows)
-
-    def _grown(self, name: str, count: int) -> dict[str, str]:
-        data, root = self._tiny_files(count), self._folder / "store"
-        recipe = self._recipe("many", data, **RECIPES[name])
-        one = self._recipe("one", self._tiny_files(1), **RECIPES[name])
-        measure([sys.executable, "-m", "benchmarks.files.made_up", recipe, one, root])
-        runs = {"`--dry-run`": _run(recipe, root, "--dry-run"), "No change": _run(recipe, root)}
-        built = json.loads(runs["No change"].output)["built"]
-        if built:
-            raise SystemExit(f"a run without a change built {built}")
-        runs["`status`"] = measure([CORPUS_OPS, "status", "many", "--root", root])
-        page = measure([sys.executable, "-m", "benchmarks.files.in_airflow", "page", root, "many"])
-        task = measure([sys.executable, "-m", "benchmarks.files.in_airflow", "task", root, "many"])
-        write_texts(data / "000000.jsonl", [prose((name, count, row), 30) for row in range(5)])
-        runs["The first file changed"] = _run(recipe, root)
-
-        seconds = {what: run.cpu for what, run in runs.items()}
-        seconds["Of which, in units"] = _last_units(root)
-        seconds["The Corpora page, at first"], seconds["Each refresh"] = json.loads(page.output)
-        seconds["An Airflow task's start"] = json.loads(task.output)[0]
-        column = {what: f"{each:.1f}" for what, each in seconds.items()}
-        largest = max(run.largest for run in runs.values())
-        for what, size in {"a command": largest, "the page": page.largest, "a task": task.largest}.items():
-            column[f"Memory of {what}, MB"] = f"{size / 1e6:.0f}"
-        shutil.rmtree(root)
-        return column
+    def growth(self, sizes: Sequence[int], recipes: Sequence[str], other: str | None) -> tuple[str, str]:
+        """A table of this checkout's figures, and one that sets them against those of the `other` revision."""
+        checkouts = [growth.Checkout(CORPUS_OPS, ROOT, self._folder / "store")]
+        if other:
+            checkouts.append(growth.Checkout(install(other), source_of(other), self._folder / "other-store"))
+        own, compared = {}, {}
+        for name in recipes:
+            for count in sizes:
+                data = self._tiny_files(count)
+                recipe = self._recipe("many", data, **RECIPES[name])
+                one = self._recipe("one", self._tiny_files(1), **RECIPES[name])
+                figures = growth.measure_all(checkouts, recipe, one, data / "000000.jsonl")
+                own[f"{name}, {count:,}"] = growth.as_text(figures[0])
+                compared[f"{name}, {count:,}"] = growth.as_ratios(figures[0], figures[-1])
+        return _by_column(own), _by_column(compared)
 
     def refresh(self, files: int) -> str:
         data, root = self._real_files(files, 2 * files), self._folder / "store"
@@ -165,8 +147,8 @@ def _usage(root: Path) -> tuple[int, int]:
     return len(blocks), 512 * sum(blocks.values())
 
 
-def _last_units(root: Path) -> float:
-    """The CPU-seconds of the units that the last run built."""
-    since = json.loads(next(root.glob("*/state/last-plan.json")).read_text())["planned"]
-    paths = (path for path in root.glob("_store/receipts/*/*.json") if path.stat().st_mtime >= since)
-    return math.fsum(json.loads(path.read_text())["cpu_seconds"] for path in paths)
+def _by_column(columns: dict[str, dict[str, str]]) -> str:
+    rows = []
+    for what in next(iter(columns.values())):
+        rows.append([what, *(column[what] for column in columns.values())])
+    return table(["Recipe and files", *columns], rows)
