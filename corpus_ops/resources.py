@@ -32,6 +32,10 @@ def _parse_time(value: object) -> float:
     # Slurm reads a bare number as minutes, and the other keys of a recipe read it as seconds.
     if isinstance(value, str) and value.strip().isdecimal():
         raise ValueError(f"{value} has no unit. Write a time such as 30m, 4h or 2d")
+    # Of Slurm's own forms, only these two leave no doubt about their units.
+    if found := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", str(value)):
+        days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     return parse_duration(value)
 
 

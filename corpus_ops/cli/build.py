@@ -68,7 +68,7 @@ def run(
     store = open_store(root)
     request = make_request(chunks, force, workers, memory)
     if dry_run:
-        _dry_run(store, loaded, request, as_json)
+        _dry_run(store, loaded, request, as_json, local)
         return
 
     from corpus_ops.documents.sampling.forecast import describe_full_build, full_build
@@ -138,7 +138,7 @@ def _observer() -> "AbstractContextManager[Observer]":
     return nullcontext(Observer(note))
 
 
-def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: bool) -> None:
+def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: bool, local: bool) -> None:
     """Show what a run would build and why, and stop if the disk is too small for that."""
     from corpus_ops.engine.execute.observer import Observer
     from corpus_ops.engine.forecast import Forecast, forecast
@@ -147,6 +147,7 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
     from corpus_ops.engine.space import disk
     from corpus_ops.runs import guards
     from corpus_ops.runs.planner import make_plan
+    from corpus_ops.runs.slurm.commands import rehearse
     from corpus_ops.runs.unchanged import sealed_inventory
 
     observer = Observer(note)
@@ -164,6 +165,9 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
         from corpus_ops.features.read.reading import look_at_sources
 
         look_at_sources(graph)
+        if not local:
+            resources = plan.recipe.resources
+            rehearse([resources.submission(phase.placement) for phase in plan.pipeline.phases], observer.warn)
     if as_json:
         show_json(
             {"would_build": outlook.builds, "download": outlook.download, "disk": outlook.disk, "free": free}

@@ -147,6 +147,7 @@ def _report(store: "Store", name: str) -> dict[str, Any]:
         "chunks": len(found.plan.chunks),
         "missing": found.missing,
         "waiting_runs": found.waiting_runs,
+        "slurm_jobs": found.slurm_jobs,
         "memory_retries": found.memory_retries,
         "stored": found.stored,
         "stages": {
@@ -191,6 +192,8 @@ def _lines(report: dict[str, Any]) -> str:
         unit = report["units"][failure["stage"]]
         which = "" if unit == "all" else f"{unit} {failure['unit']} "
         lines.append(f"  {which}failed: {failure['message']}")
+    for jobs in report["slurm_jobs"]:
+        lines.append(f"  Slurm jobs: {jobs}")
     if report["waiting_runs"]:
         lines.append(
             f"  {count_of(report['waiting_runs'], 'run')} waiting for chunks {show_ranges(report['missing'])}"

@@ -40,6 +40,7 @@ class Status:
     active: dict[Unit, Activity]  # the units that run, wait for another try or have failed
     missing: list[int]  # the chunks that are not built yet
     waiting_runs: int
+    slurm_jobs: list[str]  # for each run that has jobs in Slurm's queue, how they stand
     memory_retries: int
     stored: int  # the bytes that this plan's units hold now, some of which other recipes may share
     warnings: list[Notice]
@@ -128,6 +129,7 @@ def assess(store: Store, plan: Plan, inventory: Inventory, planned: float, poste
         active=active,
         missing=_missing_chunks(plan, inventory),
         waiting_runs=sum(record.state == "waiting" and record.plan == plan.id for record in posted),
+        slurm_jobs=[record.message for record in posted if record.state == "watching" and record.message],
         memory_retries=memory_retries,
         stored=stored,
         warnings=published.warnings if published and published.plan == plan.id else _notices(plan, warnings),

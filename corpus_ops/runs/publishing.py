@@ -41,7 +41,7 @@ class Publication(NamedTuple):
 def publish_run(run: Run, tries: Tries) -> Publication:
     """Publish a run whose phases are all built. `tries` is for the audit, and for files that need rebuilding."""
     graph = run.graph
-    if run.ticket.is_unchanged and (publication := _confirm_latest(run)):
+    if publication := confirm_latest(run):
         return publication
     with run.observer.busy("checking what is built"):
         is_audited = graph.is_whole()
@@ -63,8 +63,10 @@ def publish_run(run: Run, tries: Tries) -> Publication:
     raise CorpusError(f"files in {run.store.root} are lost as fast as they are built. Check the disk.")
 
 
-def _confirm_latest(run: Run) -> Publication | None:
-    """For a run that has nothing to build. None if the latest release needs repair, or is another plan's by now."""
+def confirm_latest(run: Run) -> Publication | None:
+    """The latest release, for a run with no change. None if it needs repair, or is another plan's by now."""
+    if not run.ticket.is_unchanged:
+        return None
     store, name = run.store, run.plan.name
     release = latest_release(store, name)
     published = history(store, name).get(release.manifest["id"]) if release else None

@@ -23,6 +23,7 @@ from corpus_ops.errors import CorpusError, RecipeError, RequestError, explain
 from corpus_ops.notation import count_of, parse_ranges, printable, show_ranges
 from corpus_ops.resources import MOST_TASKS, Resources, Submission
 from corpus_ops.runs.packing import pack
+from corpus_ops.runs.slurm.commands import rehearse
 
 if TYPE_CHECKING:
     from corpus_ops.engine.execute.observer import Observer
@@ -168,6 +169,8 @@ class PlanOperator(CorpusOperator):
             context["ti"].xcom_push("ticket", run.invite().model_dump())
             if run.ticket.is_unchanged or (not request.force and run.graph.is_whole()):
                 self.end_run(context, "Everything is built.", but=("publish", "announce"))
+            resources = run.plan.recipe.resources
+            rehearse([submission_of(resources, phase) for phase in run.phases], run.observer.warn)
             return self.hand_on(run, 0)
 
 

@@ -7,6 +7,7 @@ either ends too or submits the job again.
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -27,6 +28,7 @@ from corpus_ops.runs.slurm import commands
 if TYPE_CHECKING:
     from corpus_ops.runs.publishing import Publication
     from corpus_ops.runs.run import Run
+    from corpus_ops.runs.slurm.heartbeat import Heartbeat
     from corpus_ops.runs.slurm.instructions import Assignment, JobReport
     from corpus_ops.runs.slurm.jobs import Job, Jobs
 
@@ -170,12 +172,14 @@ class SlurmBuildOperator(JobOperator, BuildOperator):
 
 class SlurmPublishOperator(JobOperator, PublishOperator):
     def publish(self, context: Context, run: "Run") -> "Publication":
+        from corpus_ops.runs.publishing import confirm_latest
         from corpus_ops.runs.slurm.instructions import PUBLISHING
-        from corpus_ops.runs.slurm.results import is_published
 
-        if not is_published(run):
+        with self.trying(context, run.first_try(1)) as tries:
+            latest = tries.attempt(lambda _: confirm_latest(run))
+        if latest is None:
             self.submit(context, run, PUBLISHING)
-        return super().publish(context, run)
+        return latest
 
     def wake(self, context: Context, event: Any, job: str) -> dict[str, Any]:
         from corpus_ops.runs.slurm.jobs import Job
@@ -212,7 +216,9 @@ class _SharedQueue:
 
 
 _QUEUE = _SharedQueue()
-_last_beats: dict[str, float] = {}  # by a plan's id, since one heartbeat serves all its triggers
+# By a plan's id: the heartbeat that all its triggers share, and the status of each of their jobs.
+_heartbeats: dict[str, "Heartbeat"] = {}
+_statuses: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
 
 class JobTrigger(BaseTrigger):
@@ -231,7 +237,11 @@ class JobTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         started = time.monotonic()
-        state = await self._last_state(started)
+        try:
+            state = await self._last_state(started)
+        finally:
+            _statuses[self.plan].pop(self.job_name, None)
+            await asyncio.to_thread(self._beat)
         await asyncio.sleep(started + _SHORTEST_DEFERRAL - time.monotonic())
         yield TriggerEvent({"state": state})
 
@@ -241,7 +251,7 @@ class JobTrigger(BaseTrigger):
 
     async def _last_state(self, started: float) -> str | None:
         """Watch the job until the task is to wake. None if the job cannot be seen."""
-        shown = None
+        statuses = _statuses[self.plan]
         while True:
             await asyncio.to_thread(self._beat)
             before_pause = time.monotonic()
@@ -258,15 +268,14 @@ class JobTrigger(BaseTrigger):
                 return None
             if listed.has_ended or listed.never_starts:
                 return listed.state
-            if listed != shown:
+            if listed.status != statuses.get(self.job_name):
                 self.log.info("Slurm job %s is %s", self.job_id, listed.status)
-                shown = listed
+                statuses[self.job_name] = listed.status
 
     def _beat(self) -> None:
-        from corpus_ops.runs.slurm import heartbeat
+        from corpus_ops.runs.slurm.heartbeat import Heartbeat
 
-        now = time.monotonic()
-        if now - _last_beats.get(self.plan, float("-inf")) >= heartbeat.EVERY:
-            _last_beats[self.plan] = now
-            with suppress(CorpusError, OSError):
-                heartbeat.beat(open_store(), self.recipe, self.plan, self.plan)
+        with suppress(CorpusError, OSError):
+            if self.plan not in _heartbeats:
+                _heartbeats.setdefault(self.plan, Heartbeat(open_store(), self.recipe, self.plan, self.plan))
+            _heartbeats[self.plan].tell(_statuses[self.plan].values())

@@ -126,6 +126,7 @@ def test_a_job_that_is_cancelled_or_killed_loses_only_the_work_in_flight(project
         in said
     )
     assert sorted(receipt["workers"] for receipt in receipts(project.root, "clean")) == [1, 2, 2]
+    assert "stopped from outside" not in said
     assert "Protocol authentication error" in said and "Slurm takes no more jobs for now" in said
 
 
@@ -165,6 +166,7 @@ def test_ctrl_c_cancels_the_jobs_of_this_run_alone(project, slurm, hold, begin):
     other, _ = hold.arrival(2)
     command.send_signal(signal.SIGINT)
     assert command.wait(60) == 130
+    assert "Cancelled 1 Slurm job." in command.stderr.read()
     until(lambda: [each["id"] for each in slurm.alive("stopped")] == [other], "one job to be left", 30)
     other_command.terminate()
     until(lambda: not slurm.alive("stopped"), "no job to be left", 30)
@@ -183,6 +185,9 @@ def test_pending_jobs_outlast_gc_a_second_command_and_an_outage(project, slurm, 
     cli("gc", "--root", project.root, "--grace", "0s")
     assert list(project.root.glob("pending/state/slurm/*/instructions.json"))
     assert "the same command is already running" in project.cli(expect=1).stderr
+    until(
+        lambda: "Slurm jobs: 2 pending (BeginTime)" in cli("status", "--root", project.root).stdout, "it", 30
+    )
 
     slurm.spoil("squeue", *[NO_CREDENTIAL] * 9)
     assert any("Trying again" in line for line in command.stderr)
@@ -199,6 +204,25 @@ def test_pending_jobs_outlast_gc_a_second_command_and_an_outage(project, slurm, 
     command.terminate()
     command.wait(60)
     assert not slurm.alive("pending")
+
+
+def test_pending_jobs_of_a_dead_command_are_replaced_only_for_other_settings(project, slurm, begin):
+    write_chunks(project.data, 1)
+    project.recipe("moved", resources={"slurm": {"options": "--begin=now+1hour"}})
+
+    def jobs_after(sentence, *arguments):
+        command = begin(*arguments)
+        assert any(sentence in line for line in command.stderr)
+        command.kill()
+        command.wait()
+        return slurm.alive("moved")
+
+    (first,) = jobs_after("submitted 1 job")
+    assert jobs_after("Going on with") == [first]
+    assert jobs_after("invalid partition", "--set", "resources.slurm.partition=nope") == [first]
+    (second,) = jobs_after("submitted 1 job", "--set", "resources.slurm.partition=gpu")
+    assert (first["partition"], second["partition"]) == ("main", "gpu")
+    slurm.call("scancel", second["id"])
 
 
 def test_jobs_that_squeue_does_not_show_are_submitted_once(project, slurm, monkeypatch):
@@ -235,7 +259,7 @@ def test_a_bad_input_fails_at_once_with_its_sentence_and_its_log(project, slurm)
     write_rows(project.data / "01.jsonl", [{"content": "no text here"}])
     project.recipe("bad", resources={"slurm": {}})
     said = project.cli(expect=1).stderr
-    assert 'no field "text"' in said
+    assert said.count('no field "text"') == 1
     assert 'no field "text"' in Path(re.findall(r"The log of job .*: (/.*)", said)[-1]).read_text()
     assert sorted(job["state"] for job in slurm.jobs("bad")) == ["COMPLETED", "FAILED"]
 
@@ -258,3 +282,12 @@ def test_a_refusal_names_the_key_to_change(project, slurm, key, value):
     said = project.cli(expect=2).stderr
     assert f"resources.slurm.{key}" in said.partition("Slurm refuses the job: ")[2]
     assert not slurm.alive(f"refused_{key}")
+
+
+def test_a_typo_in_an_annotator_s_settings_stops_the_run_before_any_job(project, slurm):
+    write_chunks(project.data, 1)
+    length = {"tokens": project.tokenizer, "resources": {"slurm": {"options": "--gres=gpu:1"}}}
+    project.recipe("typo", annotate={"length": length}, resources={"slurm": {}})
+    for flags in (["--dry-run"], []):
+        assert "Change annotate.length.resources.slurm.options" in project.cli(*flags, expect=2).stderr
+    assert slurm.jobs("typo") == []

@@ -69,7 +69,8 @@ def test_two_range_runs_give_the_release_of_a_local_run(project, slurm, airflow,
     def shows_both_runs():
         # The page is served from its last look at the store, which may have come between two jobs.
         page = corpora_page(airflow, "tasks")
-        return [page.get(key) for key in ("waiting_runs", "missing", "running")] == [1, "3", 1]
+        shown = [page.get(key) for key in ("waiting_runs", "missing", "running", "slurm_jobs")]
+        return shown == [1, "3", 1, ["1 running"]]
 
     until(shows_both_runs, "the page", 30, 0.5)
     page = corpora_page(airflow, "tasks")
@@ -90,6 +91,10 @@ def test_two_range_runs_give_the_release_of_a_local_run(project, slurm, airflow,
     assert {"resolve", "gather", "publish"} <= titles and "download" not in titles
     assert [job["title"] for job in slurm.jobs("tasks") if job["partition"] == "gpu"] == ["annotate_length"]
     cli("verify", release)
+
+    jobs = slurm.jobs("tasks")
+    airflow.trigger("tasks").wait()
+    assert slurm.jobs("tasks") == jobs
 
 
 def test_a_job_is_cancelled_if_the_triggerer_cannot_see_it_or_its_task_is_marked(

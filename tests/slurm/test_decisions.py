@@ -1,6 +1,7 @@
 """What is made of Slurm's answers and of a job's report, in the cases that a cluster of one node cannot show."""
 
 import errno
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from corpus_ops.engine.execute.retry import Tries, next_try
 from corpus_ops.engine.store import open_store, records
 from corpus_ops.errors import CorpusError, NetworkError, NotFoundError, OutOfMemoryError, RecipeError, explain
 from corpus_ops.recipe.loading import load_recipe
+from corpus_ops.resources import Slurm, Submission
 from corpus_ops.runs.request import Request
 from corpus_ops.runs.run import start
 from corpus_ops.runs.slurm import commands, job
@@ -89,20 +91,40 @@ def test_a_wrong_setting_that_a_job_finds_keeps_its_exit_code():
     assert until_given_up("FAILED", failed(RecipeError("wrong")))[1].exit_code == 2
 
 
+def run_job(project, monkeypatch, assignment, request):
+    """Carry out a job in this process, and give its exit code and its report."""
+    project.recipe(preprocess=None, export={})
+    store = open_store(project.root)
+    with start(store, load_recipe(str(project.file)), request, Observer(print)) as run:
+        instructions = Instructions(ticket=run.invite(), assignments=[assignment])
+    records.save(store, instructions_path("array"), instructions)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    return job.main(store.root, "array", 0), records.load(store, report_path("array", 0), JobReport)
+
+
 def test_a_job_of_many_tiny_files_reports_that_it_has_built(project, monkeypatch):
     for number in range(65):
         write_rows(project.data / f"{number:02}.jsonl", [f"Text number {number}."])
-    project.recipe(preprocess=None, export={})
-    store = open_store(project.root)
-    with start(store, load_recipe(str(project.file)), Request(), Observer(print)) as run:
-        instructions = Instructions(ticket=run.invite(), assignments=[CHUNKS])
-    records.save(store, instructions_path("array"), instructions)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
     # The 65th file would be built by itself, so the job is stopped after the first block.
     monkeypatch.setattr(Observer, "passed", interrupt)
-    assert job.main(store.root, "array", 0) == 1
-    report = records.load(store, report_path("array", 0), JobReport)
-    assert (report.state, report.has_built) == ("stopped", True)
+    code, report = run_job(project, monkeypatch, CHUNKS, Request())
+    assert (code, report.state, report.has_built) == (1, "stopped", True)
+
+
+def test_a_unit_that_asks_for_more_than_its_job_has_is_cut_to_fit(project, monkeypatch):
+    write_rows(project.data / "a.jsonl", ["Some text."])
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "900")
+    one = Assignment(title="chunk", position=0, batch="0")
+    code, report = run_job(project, monkeypatch, one, Request(workers=2, memory=8_000_000_000))
+    assert code == 0
+    assert "8.0 GB of memory, but its job has 943.7 MB. It gets 755.0 MB." in report.warnings[0]
+    assert "2 workers, but its job has 1 CPU" in report.warnings[1]
+
+
+def test_a_store_whose_path_slurm_would_change_is_refused():
+    with pytest.raises(RecipeError, match="has a backslash"):
+        commands.submit("name", 1, ["true"], Path("back\\slash"), Submission("slurm", Slurm()))
 
 
 def interrupt(*_):

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from corpus_ops import machine
+from corpus_ops.engine.store import LocalStore, paths
 from corpus_ops.errors import RecipeError
+from corpus_ops.resources import Slurm
+from corpus_ops.runs.slurm.commands import options_for
 from tests.support.corpus import receipts, write_chunks
 
 
@@ -15,7 +18,7 @@ from tests.support.corpus import receipts, write_chunks
     ("settings", "sentence"),
     [
         ({"time": 240}, "resources.slurm.time: 240 has no unit"),
-        ({"time": "4:00:00"}, "is not a duration"),
+        ({"time": "4:00"}, "is not a duration"),
         ({"memory": 32000}, "no job can run in 32,000 bytes"),
         ({"options": ["--account lab"]}, "Write each like --account=lab"),
         ({"options": ["script.sh"]}, "is not one long option"),
@@ -32,12 +35,36 @@ def test_a_wrong_setting_is_refused_with_its_place(project, settings, sentence):
     assert sentence in str(refusal.value)
 
 
+@pytest.mark.parametrize(("time", "minutes"), [("04:00:00", 240), ("1-02:00:01", 1561), ("90s", 2)])
+def test_a_time_may_be_written_as_slurm_does(time, minutes):
+    assert f"--time={minutes}" in options_for(Slurm(time=time))
+
+
 def test_without_slurm_a_run_points_to_local(project, monkeypatch):
     write_chunks(project.data, 1)
     project.recipe(resources={"slurm": {}})
     monkeypatch.setenv("PATH", str(project.data))
     assert "this machine has no squeue" in project.cli(expect=2).stderr
+    assert "this machine has no sbatch" in project.cli("--dry-run").stderr
+    assert "sbatch" not in project.cli("--dry-run", "--local").stderr
     assert project.run(local=True).release
+
+
+def test_a_run_with_no_change_needs_no_job_and_no_receipt_unless_its_release_is_damaged(project, monkeypatch):
+    write_chunks(project.data, 2)
+    project.recipe(resources={"slurm": {}})
+    release = project.run(local=True).release
+    monkeypatch.setenv("PATH", str(project.data))
+    opened = []
+    read = LocalStore.read
+    monkeypatch.setattr(LocalStore, "read", lambda store, path: opened.append(path) or read(store, path))
+    again = project.run()
+    assert (again.release, again.built) == (release, {})
+    assert opened and not [path for path in opened if path.startswith(paths.RECEIPTS)]
+
+    Path(release, "train_text_document.bin").unlink()
+    with pytest.raises(RecipeError, match="this machine has no squeue"):
+        project.run()
 
 
 def test_an_annotator_s_own_resources_apply_to_it_alone_and_change_no_output(project):

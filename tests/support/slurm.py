@@ -46,6 +46,7 @@ PartitionName=gpu Nodes=ALL State=UP
 _WRAPPER = """\
 #!/bin/sh
 real={real}
+case "$*" in *--test-only) exec "$real" "$@";; esac
 for fault in {folder}/{name}.fault.*; do
     if mv "$fault" {folder}/taken.$$ 2>/dev/null; then . {folder}/taken.$$; break; fi
 done

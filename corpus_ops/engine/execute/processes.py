@@ -12,6 +12,7 @@ import traceback
 from corpus_ops.errors import CorpusError, KilledError, OutOfMemoryError, PassingError
 
 EXIT_NO_MEMORY = errno.ENOMEM
+STOPPED = "was stopped from outside"
 _PR_SET_PDEATHSIG = 1
 
 
@@ -65,7 +66,7 @@ def death(code: int, who: str = "a worker") -> CorpusError:
     if code == -signal.SIGABRT:
         return OutOfMemoryError(f"{who} aborted, which is how native code ends when an allocation fails")
     if code in (-signal.SIGTERM, -signal.SIGHUP):
-        return PassingError(f"{who} was stopped from outside, by signal {-code}")
+        return PassingError(f"{who} {STOPPED}, by signal {-code}")
     if code == EXIT_NO_MEMORY:
         return OutOfMemoryError(f"{who} ran out of memory")
     how = f"by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"

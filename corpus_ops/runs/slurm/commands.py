@@ -5,12 +5,12 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from corpus_ops.errors import CorpusError, PassingError, RecipeError
-from corpus_ops.resources import Submission
+from corpus_ops.resources import Slurm, Submission
 
 _LONGEST_PAUSE = 20.0
 _PATIENCE = 120  # seconds for one command
@@ -29,6 +29,7 @@ _UNREACHABLE = re.compile(
     r"unable to contact|timed out|temporarily|try again|standby mode|zero bytes|communication|authentication",
     re.I,
 )
+_MISTYPED = re.compile(r"invalid|unrecognized|ambiguous", re.I)
 _QUEUE_IS_FULL = re.compile(r"submit\w*job", re.I)
 # Slurm ends every refusal by a QOS or an account with these words, whichever limit it was.
 _ANY_POLICY = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
@@ -45,7 +46,7 @@ _KEYS_TO_CHANGE = {
     r"partition": "{0}.partition",
 }
 # Slurm accepts a job with one of these reasons, and then never starts it. PartitionNodeLimit is not among them,
-# since it is also the reason while a partition's nodes are down.
+# since it is also the reason while a partition's nodes are down, and nor is InvalidAccount, which may pass too.
 _NEVER_STARTS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|MaxMemPerLimit|Max\w+Per(Job|Node)|QOSMin|InvalidQOS"
     r"|(Account|QOS)NotAllowed|DependencyNeverSatisfied"
@@ -131,9 +132,8 @@ def largest_array() -> int:
     return largest
 
 
-def submit(name: str, size: int, command: Sequence[str], logs: Path, submission: Submission) -> None:
-    """Submit an array of jobs that each run the command. The queue tells its id, which sbatch may not print."""
-    key, slurm = submission
+def options_for(slurm: Slurm) -> list[str]:
+    """What sbatch is told of these settings. The user's own options come last, and so win."""
     options = ["--nodes=1", "--ntasks=1", "--export=ALL"]
     if slurm.partition:
         options.append(f"--partition={slurm.partition}")
@@ -143,11 +143,37 @@ def submit(name: str, size: int, command: Sequence[str], logs: Path, submission:
         options.append(f"--cpus-per-task={slurm.cpus}")
     if slurm.memory:
         options.append(f"--mem={math.ceil(slurm.memory / 2**20)}M")
+    return [*options, *slurm.options]
+
+
+def rehearse(submissions: Iterable[Submission | None], warn: Callable[[str], None]) -> None:
+    """Ask whether Slurm would take such jobs, so that a typo in a late phase's settings does not show hours in.
+
+    Only a typo is an error. The trial may also fail for nodes that are down, for which a real job would wait.
+    """
+    for key, slurm in dict(filter(None, submissions)).items():
+        try:
+            done = _run(["sbatch", *options_for(slurm), "--test-only"], "#!/bin/sh\n")
+        except CorpusError as error:
+            warn(str(error))
+            return
+        if not done.returncode or _UNREACHABLE.search(done.stderr) or _QUEUE_IS_FULL.search(done.stderr):
+            continue
+        if _MISTYPED.search(done.stderr):
+            raise refusal(_complaint(done), key)
+        warn(f"Slurm could not run a job with {key} just now: {_complaint(done)}.")
+
+
+def submit(name: str, size: int, command: Sequence[str], logs: Path, submission: Submission) -> None:
+    """Submit an array of jobs that each run the command. The queue tells its id, which sbatch may not print."""
+    key, slurm = submission
+    if "\\" in str(logs):
+        raise RecipeError(f"Slurm cannot write logs to {logs}, which has a backslash. Choose another --root.")
     log = str(logs).replace("%", "%%") + "/%a.log"
     # Slurm must not queue a job again by itself, since a job that keeps ending has to stop the run at some point.
     own = ["--no-requeue", f"--job-name={name}", f"--array=0-{size - 1}", f"--output={log}"]
     script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
-    done = _run(["sbatch", *options, *slurm.options, *own], script)
+    done = _run(["sbatch", *options_for(slurm), *own], script)
     if done.returncode and _UNREACHABLE.search(done.stderr):
         raise _no_answer("sbatch", _complaint(done))
     if done.returncode:

@@ -7,12 +7,13 @@ from corpus_ops.errors import CorpusError
 from corpus_ops.runs.batches import FAIL_EVERY_UNIT
 from corpus_ops.runs.local import Ending, LocalDriver
 from corpus_ops.runs.packing import pack
-from corpus_ops.runs.publishing import Publication
+from corpus_ops.runs.publishing import Publication, confirm_latest
 from corpus_ops.runs.run import Run
-from corpus_ops.runs.slurm import heartbeat
+from corpus_ops.runs.slurm import commands
+from corpus_ops.runs.slurm.heartbeat import Heartbeat
 from corpus_ops.runs.slurm.instructions import PUBLISHING, Assignment
 from corpus_ops.runs.slurm.jobs import Job, Jobs, scancel_line
-from corpus_ops.runs.slurm.results import Results, is_published
+from corpus_ops.runs.slurm.results import Results
 from corpus_ops.runs.slurm.watch import PhaseWatch
 
 
@@ -20,14 +21,22 @@ class SlurmDriver(LocalDriver):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         # The same command on the same inputs is the same owner, and so finds the jobs of a process that died.
-        self._jobs = Jobs(run, [run.plan.id, run.ticket.chunks, run.ticket.force])
+        # Jobs know their phase by its position, which a stage's own resources can shift within one plan.
+        stages = [phase.stages for phase in run.phases]
+        self._jobs = Jobs(run, [run.plan.id, stages, run.ticket.chunks, run.ticket.force])
+        self._heartbeat = Heartbeat(run.store, run.plan.name, run.plan.id, self._jobs.owner)
         self._results = Results(run)
         self._inherited: list[Job] = []
 
     def drive(self) -> Ending:
         """Only Ctrl-C, and an error that dooms every job, cancel the jobs. After any other error they go on."""
         run = self.run
-        with heartbeat.beating(run.store, run.plan.name, run.plan.id, self._jobs.owner):
+        if latest := self.retrying(lambda: confirm_latest(run)):
+            return Ending(latest.release, {}, [], latest.warnings)
+        resources = run.plan.recipe.resources
+        # This comes first, so that a typo does not cancel the jobs that an earlier command left.
+        commands.rehearse([resources.submission(phase.placement) for phase in run.phases], run.observer.warn)
+        with self._heartbeat.beating():
             try:
                 self._inherit()
                 run.invite()
@@ -58,18 +67,18 @@ class SlurmDriver(LocalDriver):
                 unassigned.pop(number, None)
         batches = pack(unassigned, submission.slurm.most_jobs)
         assignments = [Assignment(title=phase.name, position=position, batch=batch) for batch in batches]
-        PhaseWatch(run, self._jobs, submission, inherited, assignments, sizes).wait()
+        PhaseWatch(run, self._jobs, submission, inherited, assignments, sizes).wait(self._heartbeat)
         run.rejoin()
         self._results.await_receipts(phase.stages, lambda: sizes.keys().isdisjoint(run.needs.missing(phase)))
 
     def publish(self) -> Publication:
         run = self.run
         submission = run.plan.recipe.resources.submission()
-        inherited = self._inherited_for(PUBLISHING.position)
-        if not submission or (not inherited and self.retrying(lambda: is_published(run))):
+        if submission is None:
             return super().publish()
+        inherited = self._inherited_for(PUBLISHING.position)
         watch = PhaseWatch(run, self._jobs, submission, inherited, [] if inherited else [PUBLISHING])
-        watch.wait()
+        watch.wait(self._heartbeat)
         run.rejoin()
         return self._results.publication(watch.last_report)
 
@@ -80,14 +89,13 @@ class SlurmDriver(LocalDriver):
     def _inherit(self) -> None:
         run = self.run
         self._inherited, token = self._jobs.inherit()
-        if not self._inherited:
-            return
-        run.observer.say(
-            f"Going on with the jobs that this command left in the queue: {len(self._inherited)}"
-        )
-        # Their receipts carry the earlier token, and with --force no other receipts count.
-        run.ticket = run.ticket.model_copy(update={"token": token})
-        run.rejoin()
+        if self._inherited:
+            count = len(self._inherited)
+            run.observer.say(f"Going on with the jobs that this command left in the queue: {count}")
+        if token:
+            # Their receipts carry the earlier token, and with --force no other receipts count.
+            run.ticket = run.ticket.model_copy(update={"token": token})
+            run.rejoin()
 
     def _inherited_for(self, position: int | None) -> list[Job]:
         return [job for job in self._inherited if job.assignment.position == position]

@@ -58,6 +58,7 @@ class Instructions(records.Record):
     """What the jobs of one array read when they start."""
 
     ticket: Ticket
+    options: list[str] = []  # with which the array was submitted
     assignments: list[Assignment]  # by the job's place in the array
 
 

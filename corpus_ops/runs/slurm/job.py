@@ -12,11 +12,13 @@ from functools import partial
 
 from corpus_ops import machine
 from corpus_ops.engine.execute.observer import Observer
+from corpus_ops.engine.execute.processes import STOPPED
 from corpus_ops.engine.execute.retry import Tries
 from corpus_ops.engine.pipeline import Phase
 from corpus_ops.engine.store import Store, activity, open_store, records
 from corpus_ops.engine.store.receipts import Receipt
 from corpus_ops.errors import CorpusError, explain
+from corpus_ops.notation import count_of, show_size
 from corpus_ops.runs.batches import build_batch
 from corpus_ops.runs.publishing import publish_run
 from corpus_ops.runs.retrying import WaitingRetrier
@@ -98,6 +100,9 @@ def main(root: str, folder: str, index: int) -> int:
         report.state = "done"
     except KeyboardInterrupt:
         report.state = "stopped"
+        # The signal reaches the units' processes too, and their retries will not take place.
+        report.warnings = [warning for warning in report.warnings if STOPPED not in warning]
+        reporter.say("Stopped by a signal, as when Slurm cancels or preempts a job, or at its time limit.")
     except (CorpusError, OSError) as error:
         report.fail(explain(error))
         reporter.say(f"error: {report.error}")
@@ -129,9 +134,20 @@ def _publish(run: Run, assignment: Assignment, reporter: _Reporter) -> None:
 
 
 def _start(run: Run, assignment: Assignment, first: Tries, reporter: _Reporter) -> WaitingRetrier:
-    """Report that the job has started, and with how many workers."""
-    if assignment.workers:
-        first = Tries(workers=assignment.workers, memory=first.memory)
+    """Fit the first try to what the job was given, and report that the job has started."""
+    first = Tries(workers=assignment.workers or first.workers, memory=first.memory)
+    if first.memory > machine.memory():
+        # A unit sizes its buffers by its budget, so Slurm would kill the job.
+        reporter.warn(
+            f"a unit is to have {show_size(first.memory)} of memory, but its job has {show_size(machine.memory())}. "
+            f"It gets {show_size(machine.usable_memory())}. For more, raise memory under slurm in the recipe."
+        )
+        first.memory = machine.usable_memory()
+    if first.workers > machine.cores():
+        reporter.warn(
+            f"a unit has {first.workers} workers, but its job has {count_of(machine.cores(), 'CPU')}. "
+            "To gain from them, raise cpus under slurm in the recipe."
+        )
     reporter.report.workers = first.workers
     reporter.save()
     return WaitingRetrier(run, first)

@@ -55,9 +55,8 @@ class Jobs:
 
     def __init__(self, run: Run, identity: object) -> None:
         self.owner = records.digest([run.store.root, run.plan.name, identity])[:12]
-        self.last_seen_alive: set[str] = (
-            set()
-        )  # the ids of the owner's jobs, for when Slurm no longer answers
+        # The ids of the owner's jobs, for when Slurm no longer answers.
+        self.last_seen_alive: set[str] = set()
         self._run = run
         self._store = run.store
         self._retrier = WaitingRetrier(run, run.first_try(1))
@@ -71,11 +70,14 @@ class Jobs:
         return self._retrying(self._look)
 
     def inherit(self) -> tuple[list[Job], str | None]:
-        """The live jobs that an earlier process of this owner left, and its run's token. Warns of other runs' jobs."""
+        """The live jobs that an earlier process of this owner left, and its run's token. Warns of other runs' jobs.
+
+        Pending jobs that would start with other settings than today's are cancelled, for the caller to replace.
+        """
         found: dict[str, Instructions | None] = {}  # by an array's name
         jobs = []
         token = None
-        unusable = []
+        outdated = []
         foreign = []
         for listed in self.queue().values():
             if listed.has_ended or not listed.name.startswith(f"{self._run.plan.name}:"):
@@ -86,13 +88,20 @@ class Jobs:
             if not self._owns(listed):
                 if instructions:  # Without them, it is a job for another store.
                     foreign.append(listed.id)
-            elif instructions:
-                assignment = instructions.assignments[_index_of(listed.id)]
-                jobs.append(Job(id=listed.id, name=listed.name, assignment=assignment))
-                token = instructions.ticket.token
+                continue
+            if not instructions:  # `gc` has removed them while nobody was watching.
+                outdated.append(listed.id)
+                continue
+            token = instructions.ticket.token
+            assignment = instructions.assignments[_index_of(listed.id)]
+            if listed.state == "PENDING" and not self._has_same_settings(instructions, assignment):
+                outdated.append(listed.id)
             else:
-                unusable.append(listed.id)  # `gc` has removed its instructions while nobody was watching.
-        self.cancel(unusable)
+                jobs.append(Job(id=listed.id, name=listed.name, assignment=assignment))
+        if outdated:
+            self.cancel(outdated)
+            count = count_of(len(outdated), "job")
+            self._run.observer.say(f"Replacing {count} that this command left with other settings")
         if foreign:
             self._run.observer.warn(
                 f"Another run of {self._run.plan.name}, with other inputs or flags, has "
@@ -124,8 +133,11 @@ class Jobs:
     def cancel_all(self) -> None:
         """Cancel all jobs of the owner. This does not wait for a Slurm that does not answer."""
         self._look()
-        commands.cancel({commands.array_of(job_id) for job_id in self.last_seen_alive})
+        alive = self.last_seen_alive
+        commands.cancel({commands.array_of(job_id) for job_id in alive})
         self.last_seen_alive = set()
+        if alive:
+            self._run.observer.say(f"Cancelled {count_of(len(alive), 'Slurm job')}.")
 
     def _look(self) -> dict[str, Listed]:
         queue = commands.queue()
@@ -135,13 +147,22 @@ class Jobs:
     def _owns(self, listed: Listed) -> bool:
         return f".{self.owner}." in listed.name
 
+    def _has_same_settings(self, instructions: Instructions, assignment: Assignment) -> bool:
+        run = self._run
+        placement = None if assignment.position is None else run.phases[assignment.position].placement
+        submission = run.plan.recipe.resources.submission(placement)
+        if not submission or commands.options_for(submission.slurm) != instructions.options:
+            return False
+        return instructions.ticket.resources(run.plan) == run.ticket.resources(run.plan)
+
     def _submit_array(self, assignments: Sequence[Assignment], submission: Submission) -> list[Job]:
         title = assignments[0].title
         name = f"{self._run.plan.name}:{title}.{self.owner}.{uuid.uuid4().hex[:8]}"
         folder = array_folder(name)
         logs = log_folder(self._store, folder)
         command = [sys.executable, "-Pm", "corpus_ops.runs.slurm.job", self._store.root, folder]
-        instructions = Instructions(ticket=self._run.ticket, assignments=list(assignments))
+        options = commands.options_for(submission.slurm)
+        instructions = Instructions(ticket=self._run.ticket, options=options, assignments=list(assignments))
         has_tried = False
 
         def submit_once() -> None:

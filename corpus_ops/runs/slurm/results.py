@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from corpus_ops.engine.store import paths, records
-from corpus_ops.engine.store.releases import find_release, history, latest_id
+from corpus_ops.engine.store.releases import find_release
 from corpus_ops.errors import CorpusError, PassingError, explain
 from corpus_ops.runs.publishing import Publication
 from corpus_ops.runs.retrying import WaitingRetrier
@@ -110,15 +110,6 @@ class Results:
                 raise PassingError(str(explain(error))) from None
 
         return self._retrier.attempt(read)
-
-
-def is_published(run: Run) -> bool:
-    """Whether the latest release is of this very plan. To confirm that is not worth a wait in the queue."""
-    latest = history(run.store, run.plan.name).get(latest_id(run.store, run.plan.name) or "")
-    if run.ticket.force or not latest or latest.plan != run.plan.id:
-        return False
-    with run.graph.surveying():
-        return all(run.graph.is_complete(stage) for stage in run.graph.nodes)
 
 
 def _last_line(log: Path) -> str:

@@ -1,7 +1,6 @@
 """Seeing the jobs of one phase through: submitting them as there is room, showing their news, and replacing them."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 
 from corpus_ops.errors import CorpusError, RecipeError
@@ -10,6 +9,7 @@ from corpus_ops.runs.batches import FAIL_EVERY_UNIT, MOST_ERRORS_SHOWN
 from corpus_ops.runs.run import Run
 from corpus_ops.runs.slurm import commands
 from corpus_ops.runs.slurm.commands import Listed
+from corpus_ops.runs.slurm.heartbeat import Heartbeat
 from corpus_ops.runs.slurm.instructions import Assignment, JobReport
 from corpus_ops.runs.slurm.jobs import Job, Jobs
 from corpus_ops.runs.slurm.results import Results
@@ -37,10 +37,10 @@ class PhaseWatch:
         self._alive = alive
         self._unsubmitted = unsubmitted
         self._unpassed = set(units)
-        self._warnings_shown: Counter[str] = Counter()  # by the job's id
+        self._shown: set[str] = set()  # warnings, which many jobs may have in common
         self._failures: dict[str, CorpusError] = {}  # by their messages, since Slurm refuses many jobs alike
 
-    def wait(self) -> None:
+    def wait(self, heartbeat: Heartbeat) -> None:
         """As on one machine, a batch that fails does not stop the others unless they are bound to fail too."""
         started = time.monotonic()
         next_line = started + _QUEUE_LINE_EVERY
@@ -50,10 +50,16 @@ class PhaseWatch:
             queue = self._jobs.queue()
             self._drop_stuck(queue)
             self._alive = [job for job in self._alive if self._look_at(job, queue.get(job.id))]
-            if time.monotonic() >= next_line:
+            statuses = [queue[job.id].status for job in self._alive]
+            heartbeat.tell(statuses + ["not submitted yet"] * len(self._unsubmitted))
+            if heartbeat.summary and time.monotonic() >= next_line:
                 next_line = time.monotonic() + _QUEUE_LINE_EVERY
-                self._show_queue(queue)
+                self._observer.say(f"Slurm jobs: {heartbeat.summary}")
+                # Not sooner, since a phase that ends first raises these very words.
+                for message in self._failures:
+                    self._warn_once(f"{message}\nThe other jobs go on. Ctrl-C cancels them.")
             self._submit_while_room()
+        heartbeat.tell([])
         if self._failures:
             lines = list(self._failures)[:MOST_ERRORS_SHOWN]
             if len(self._failures) > MOST_ERRORS_SHOWN:
@@ -67,7 +73,7 @@ class PhaseWatch:
                 submitted = self._jobs.submit(self._unsubmitted[:room], self._submission)
             except RecipeError as refusal:
                 self._unsubmitted = []
-                self._fail(refusal, others=len(self._alive))
+                self._fail(refusal)
                 return
             if not submitted:
                 return
@@ -81,49 +87,40 @@ class PhaseWatch:
             self._jobs.cancel(stuck)
             self._alive = [job for job in self._alive if job.id not in stuck]
             self._unsubmitted = []
-            error = commands.endless_wait(queue[stuck[0]].reason, self._submission.key)
-            self._fail(error, others=len(self._alive))
+            self._fail(commands.endless_wait(queue[stuck[0]].reason, self._submission.key))
 
     def _look_at(self, job: Job, listed: Listed | None) -> bool:
         """Show the job's news, and say whether it is alive. If it ended early, its assignment is put in line."""
         if listed and not listed.has_ended:
             if listed.state != "PENDING":
-                self._show(job, self._results.progress(job))
+                self._show(self._results.progress(job))
             return True
         state = listed.state if listed else None
         self.last_report = self._results.last_report(job, state)
-        self._show(job, self.last_report)
+        self._show(self.last_report)
         try:
             if assignment := self._results.follow_up(job, state, self.last_report, self._submission.key):
                 self._unsubmitted.append(assignment)
         except FAIL_EVERY_UNIT:
             raise
         except CorpusError as error:
-            self._fail(error, others=len(self._alive) - 1)
+            self._fail(error)
         return False
 
-    def _fail(self, error: CorpusError, others: int) -> None:
-        if others and str(error) not in self._failures:
-            self._observer.warn(f"{error}\nThe other jobs go on. Ctrl-C cancels them.")
+    def _fail(self, error: CorpusError) -> None:
         self._failures[str(error)] = error
 
-    def _show(self, job: Job, report: JobReport | None) -> None:
+    def _warn_once(self, message: str) -> None:
+        if message not in self._shown:
+            self._shown.add(message)
+            self._observer.warn(message)
+
+    def _show(self, report: JobReport | None) -> None:
         if report is None:
             return
-        for warning in report.warnings[self._warnings_shown[job.id] :]:
-            self._observer.warn(warning)
-        self._warnings_shown[job.id] = len(report.warnings)
+        for warning in report.warnings:
+            self._warn_once(warning)
         for number in report.passed:
             if number in self._unpassed:
                 self._unpassed.remove(number)
                 self._observer.passed(number)
-
-    def _show_queue(self, queue: dict[str, Listed]) -> None:
-        """Such as "chunk: Slurm jobs: 12 running, 88 pending (Priority)"."""
-        assignments = [job.assignment for job in self._alive] + self._unsubmitted
-        if not assignments:
-            return
-        counts = Counter(queue[job.id].status for job in self._alive)
-        counts["not submitted yet"] = len(self._unsubmitted)
-        states = ", ".join(f"{count:,} {state}" for state, count in counts.most_common() if count)
-        self._observer.say(f"{assignments[0].title}: Slurm jobs: {states}")

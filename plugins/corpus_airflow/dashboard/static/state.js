@@ -97,6 +97,7 @@ export function noticesOf({ dag, picture }, { failed: errors, refused }) {
     if (more) messages.push(`And ${number(more)} more.`);
     found.push(["", `${countOf(picture.warning_count, "warning")}.`, messages.join("\n")]);
   }
+  for (const jobs of picture.slurm_jobs) found.push(["", `Slurm jobs: ${jobs}.`]);
   const chunks = chunksIn(picture.missing);
   if (picture.missing && picture.waiting_runs) {
     found.push(["", `${countOf(picture.waiting_runs, "run")} ${picture.waiting_runs === 1 ? "waits" : "wait"} for ${chunks}.`]);
