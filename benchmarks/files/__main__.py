@@ -25,7 +25,7 @@ def main() -> None:
         files, growth, recipes = 3, [3], ["shuffled"]
     for part in options.parts:
         with tempfile.TemporaryDirectory(dir=BUILD) as name:
-            bench = parts.Bench(Path(name), options.corpus, options.neox)
+            bench = parts.Bench(Path(name), options.corpus, options.gpt2)
             if part == "one_file":
                 text = bench.one_file(files, options.repeats)
             elif part == "growth":

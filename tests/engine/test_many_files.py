@@ -101,23 +101,15 @@ def test_a_task_reads_as_many_objects_in_a_large_corpus_as_in_a_small_one(tmp_pa
     assert large == small
 
 
-def test_a_change_to_the_first_file_reads_no_other_receipt_more_than_once(project, monkeypatch):
+def test_a_change_to_the_first_file_reads_the_receipt_of_no_other(project, monkeypatch):
     texts = write_files(project, 40)
     project.run()
+    before = {str(path.relative_to(project.root)) for path in project.root.glob("_store/receipts/*/*")}
     reads = counted(monkeypatch, LocalStore, "read")
-    for most in (1, 0):  # the second time, the snapshot has them
-        reads.clear()
-        write_rows(project.data / "000.jsonl", texts[:1] * (3 - most))
-        before = {
-            f"_store/receipts/{r['stage']}/{r['key']}.json"
-            for s in ("decompress", "preprocess")
-            for r in receipts(project.root, s)
-            if r["counts"]["read"] == 1
-        }
-        result = project.run()
-        assert result.built == {"decompress": 1, "preprocess": 1, "merge": 1}
-        assert max(Counter(path for path in reads if path in before).values(), default=0) == most
-        assert sum("/receipts/" in path for path in reads) <= most * 80 + 30
+    write_rows(project.data / "000.jsonl", texts[:1] * 2)
+    assert project.run().built == {"decompress": 1, "preprocess": 1, "merge": 1}
+    assert len(before) > 80
+    assert before.isdisjoint(reads)
 
 
 def test_a_snapshot_hides_neither_a_lost_receipt_nor_its_own_damage(project):
