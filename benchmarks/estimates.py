@@ -12,7 +12,9 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import crawl
+from benchmarks import crawl, dclm_estimate
+from benchmarks.dclm_costs import Crawls
+from benchmarks.dclm_estimate import DOWNLOAD, FILES, HTML_SIZE, NETWORK, PAGES, Costs
 from benchmarks.harness import BUILD, CORPUS_OPS, arguments, measure, receipts, show, table
 from benchmarks.tokenizing.inputs import head, whole
 from corpus_ops import machine
@@ -21,10 +23,9 @@ from corpus_ops.engine.execute.work import Params, WorkOrder
 from corpus_ops.engine.store import open_store
 from corpus_ops.notation import show_duration
 
-_NETWORK = 1e9  # bytes a second, for each machine
 _PILE = {"files": 30, "download": 335e9, "text": 900e9, "tokens": 500e9}
 _REDPAJAMA = {"files": 2084, "download": 2.7e12, "text": 5.2e12, "tokens": 2.4e12}
-_CRAWL = {"files": 90_000, "download": 90e12, "pages": 3e9, "tokens": 400e9}
+_CRAWL = {"files": FILES, "download": DOWNLOAD, "pages": PAGES, "tokens": 400e9}
 
 
 def main() -> None:
@@ -34,6 +35,15 @@ def main() -> None:
         text = _text_rate(corpus, folder, options.gpt2, 10_000 if options.tiny else 25_000_000)
         merge = _merge_rate(folder, 100_000 if options.tiny else 100_000_000)
         pages = _page_rate(corpus, folder, 20 if options.tiny else 300)
+        crawls = Crawls(corpus, folder, options.gpt2)
+        costs = Costs(
+            crawls.per_page(20 if options.tiny else 1000, HTML_SIZE),
+            crawls.per_text(20 if options.tiny else 15_000),
+            crawls.per_row(1, 500) if options.tiny else crawls.per_row(36, 33_333),
+            crawls.per_file(2 if options.tiny else 150),
+            merge,
+        )
+    show(options, "dclm", dclm_estimate.estimate(costs))
     rates = (
         f"One core decompresses and tokenizes {text / 1e6:.0f} MB of text a second, or extracts and filters "
         f"{pages:.0f} pages. Merge's one thread\nthat hashes takes {merge / 1e6:,.0f} MB of tokens a second."
@@ -52,7 +62,7 @@ def main() -> None:
         cpu = sizes["pages"] / pages if "pages" in sizes else sizes["text"] / text
         idling = math.ceil(sizes["files"] / slots) * slots / sizes["files"]  # in the last round of files
         times = {
-            "the network": sizes["download"] / _NETWORK / machines,
+            "the network": sizes["download"] / NETWORK / machines,
             "the cores": cpu / (cores * machines) * idling,
             "merge's SHA-256": sizes["tokens"] / merge,
         }
