@@ -70,7 +70,7 @@ class Heartbeat:
         record = Activity(
             state="watching",
             plan=self._plan,
-            stage="slurm",
+            stage="",
             started=now,
             updated=now,
             message=self.summary,
