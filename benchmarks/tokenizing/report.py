@@ -24,7 +24,6 @@ _ALONE = {
     "large.one": "`preprocess`, 1 worker",
     "large.two": "`preprocess`, 2 workers",
     "large.tenth": "The same on a tenth",
-    "large.run": "`run`, 2 workers",
     "unseen.whole": "`preprocess`, 1 worker, random words",
     "unseen.tenth": "The same on a tenth",
 }

@@ -3,7 +3,6 @@
 import argparse
 import filecmp
 import json
-import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -185,23 +184,17 @@ def backends(bench: Bench) -> dict[str, Row]:
 
 
 def large(bench: Bench) -> dict[str, Row]:
-    """One worker beside two, and `preprocess` beside a recipe."""
+    """One worker beside two, both of which must write the same bytes as a recipe."""
     tenth, corpus = bench.head("tenth", bench.tenth), bench.head("large", bench.tenth, copies=10)
     tokenizer, root = bench.options.gpt2, bench.folder / "store"
-
-    def run(source: Corpus) -> Measurement:
-        shutil.rmtree(root, ignore_errors=True)
-        recipe = bench.folder / "recipe.yaml"
-        keys = {"sources": {"c": {"url": str(source.path)}}, "preprocess": {"tokenizer": tokenizer}}
-        recipe.write_text(json.dumps(keys))
-        return measure([CORPUS_OPS, "run", recipe, "--root", root, "--workers", "2"])
-
-    bench.warm_up(run)
+    recipe = bench.folder / "recipe.yaml"
+    keys = {"sources": {"c": {"url": str(corpus.path)}}, "preprocess": {"tokenizer": tokenizer}}
+    recipe.write_text(json.dumps(keys))
+    measure([CORPUS_OPS, "run", recipe, "--root", root, "--workers", "2"])  # This also compiles the kernels.
     rows = bench.take_turns(
         {
             "one": (bench.ours("one", tokenizer, "--append-eod"), corpus),
             "two": (bench.ours("two", tokenizer, "--append-eod", workers=2), corpus),
-            "run": (run, corpus),
             "tenth": (bench.ours("tenth", tokenizer, "--append-eod", workers=2), tenth),
         }
     )
