@@ -17,9 +17,10 @@ _RELEASE = "77d8796"  # the last commit of 0.1.0
 
 def main() -> None:
     options = arguments(__doc__).parse_args()
+    other = f"At {options.against}" if options.against else "Release 0.1.0"
     programs = {"here": CORPUS_OPS}
     if not options.tiny:
-        programs["there"] = install(_RELEASE)
+        programs["there"] = install(options.against or _RELEASE)
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
         folder = Path(name)
         tenth = 10_000 if options.tiny else 100_000_000
@@ -39,7 +40,7 @@ def main() -> None:
             here, there = megabytes / found["here"].cpu, megabytes / found.get("there", NOT_RUN).cpu
             speeds = [f"{here:.1f}", f"{there:.1f}", f"{here / there:.2f}"]
             rows.append([f"{megabytes:,.0f}", str(workers), *speeds])
-    head = ["MB of text", "Workers", "MB per CPU-second", "Release 0.1.0", "Ratio"]
+    head = ["MB of text", "Workers", "MB per CPU-second", other, "Ratio"]
     show(options, "run_to_tokens", table(head, rows))
 
 
