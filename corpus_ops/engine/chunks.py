@@ -45,14 +45,21 @@ class DamagedPlanError(CorpusError):
 
 
 class SavedChunks(Sequence[Chunk]):
-    """The chunks of the plan that is saved as `stem`.json. That file held the `first` of them."""
+    """The chunks of the plan that is saved as `stem`.json.
 
-    def __init__(self, store: Store, stem: str, first: Sequence[Chunk], count: int) -> None:
+    That file held the `first` page, the `count`, and for each later page its lowest and highest file identity.
+    """
+
+    def __init__(
+        self, store: Store, stem: str, first: Sequence[Chunk], count: int, spans: Sequence[Sequence[str]]
+    ) -> None:
         self._store = store
         self._stem = stem
         self._count = count
         self._page_size = len(first)
         self._pages = {0: first}
+        self._spans = [_span(first), *spans]
+        self._numbers: dict[int, dict[str, list[int]]] = {}  # by page, and then by a file's identity
 
     def __len__(self) -> int:
         return self._count
@@ -65,6 +72,23 @@ class SavedChunks(Sequence[Chunk]):
         for start in range(0, self._count, self._page_size):
             yield from self._page(start // self._page_size)
 
+    def numbers_of(self, identity: str) -> list[int]:
+        """The chunks that read this file. Only the pages that may hold it are read."""
+        numbers: list[int] = []
+        for page, (lowest, highest) in enumerate(self._spans):
+            if lowest <= identity <= highest:
+                numbers += self._numbers_in(page).get(identity, ())
+        return numbers
+
+    def _numbers_in(self, page: int) -> dict[str, list[int]]:
+        if page not in self._numbers:
+            numbers: dict[str, list[int]] = {}
+            for number, chunk in enumerate(self._page(page), page * self._page_size):
+                if not chunk.skipped:
+                    numbers.setdefault(chunk.file.identity, []).append(number)
+            self._numbers[page] = numbers
+        return self._numbers[page]
+
     def _page(self, page: int) -> Sequence[Chunk]:
         if page not in self._pages:
             path = _page_path(self._stem, page)
@@ -76,17 +100,24 @@ class SavedChunks(Sequence[Chunk]):
         return self._pages[page]
 
 
-def save_pages(store: Store, stem: str, chunks: Sequence[Chunk]) -> list[dict[str, Any]]:
-    """Save every page but the first, and return that one for the plan's own file."""
+def save_pages(store: Store, stem: str, chunks: Sequence[Chunk]) -> dict[str, Any]:
+    """Save every page but the first, and return what the plan's own file must hold."""
+    spans = []
     for page, start in enumerate(range(PAGE, len(chunks), PAGE), 1):
-        content = {"format": 1, "chunks": _dumped(chunks[start : start + PAGE])}
-        records.write(store, _page_path(stem, page), content)
-    return _dumped(chunks[:PAGE])
+        own = chunks[start : start + PAGE]
+        records.write(store, _page_path(stem, page), {"format": 1, "chunks": _dumped(own)})
+        spans.append(_span(own))
+    return {"chunks": _dumped(chunks[:PAGE]), "chunk_count": len(chunks), "page_spans": spans}
 
 
 def mean_size(chunks: Sequence[Chunk]) -> int:
     known = [chunk.file.size for chunk in chunks if chunk.file.size is not None]
     return sum(known) // max(len(known), 1)
+
+
+def _span(chunks: Sequence[Chunk]) -> list[str]:
+    identities = [chunk.file.identity for chunk in chunks]
+    return [min(identities), max(identities)]
 
 
 def _dumped(chunks: Sequence[Chunk]) -> list[dict[str, Any]]:

@@ -74,8 +74,7 @@ class Plan(records.Record, Stable):
         content = {
             **self.model_dump(mode="json", exclude={"chunks"}),
             "format": self.format,
-            "chunks": save_pages(store, stem, self.chunks),
-            "chunk_count": len(self.chunks),
+            **save_pages(store, stem, self.chunks),
         }
         records.write(store, f"{stem}.json", content)
         last = last_plan_id(store, self.name)
@@ -93,9 +92,9 @@ class Plan(records.Record, Stable):
         if content["format"] < current:
             content = {**cls.upgraded(content), "is_outdated": True}
         count = content.pop("chunk_count", len(content["chunks"]))
+        spans = content.pop("page_spans", [])
         plan = cls.model_validate(content)
-        if count > len(plan.chunks):
-            plan.chunks = SavedChunks(store, stem, plan.chunks, count)
+        plan.chunks = SavedChunks(store, stem, plan.chunks, count, spans)
         vars(plan)["id"] = plan_id  # A later version might compute another id.
         return plan
 

@@ -1,6 +1,7 @@
 """The plan of a recipe."""
 
 import functools
+import json
 from typing import Any
 
 from corpus_ops.documents import sampling
@@ -42,9 +43,9 @@ class RecipePlan(Plan):
                 (chunk.source, chunk.split, chunk.skipped, chunk.rows, file.identity, file.path, file.pin)
             )
         phases = [p.name for p in self.pipeline.phases if not self.pipeline.nodes[p.stages[0]].optional]
-        # A digest sorts the keys of a mapping, but the order of the holdouts decides which documents they get.
-        holdouts = list(self.recipe.shuffle.holdout) if self.recipe.shuffle else []
-        return records.digest([content, pins, self.pipeline.docs.splits, holdouts, phases])[:16]
+        # A digest sorts the keys of a mapping, and their order can matter, as that of the holdouts does.
+        content["recipe"] = json.dumps(content["recipe"])
+        return records.digest([content, pins, self.pipeline.docs.splits, phases])[:16]
 
     @classmethod
     def upgraded(cls, content: dict[str, Any]) -> dict[str, Any]:

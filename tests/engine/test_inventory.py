@@ -101,6 +101,43 @@ def test_going_back_to_an_earlier_recipe_makes_its_release_the_latest(project, t
     assert latest(project.root, "corpus") == Path(first)
 
 
+def test_the_order_of_a_mapping_is_a_change(project, texts):
+    def fields(meta):
+        project.recipe(sources={"web": {"url": project.data, "meta": meta}}, export={}, preprocess=None)
+        return digests(project.run().release)
+
+    assert fields({"p": 1, "q": 2}) != fields({"q": 2, "p": 1})
+
+
+@pytest.mark.parametrize("section", ["annotate", "clean"])
+def test_the_order_of_a_functions_args_is_a_change(project, texts, section):
+    (project.folder / "firsts.py").write_text(
+        "def score(texts, table) -> str:\n    return [next(iter(table))] * len(texts)\n"
+        "def edit(text, table):\n    return next(iter(table))\n"
+    )
+
+    def first_of(table):
+        args = {"table": table}
+        if section == "annotate":
+            project.recipe(annotate={"first": {"function": "firsts:score", "args": args}})
+            answer = cli("sql", project.run().release, "select first from documents", "--json")
+            return json.loads(answer.stdout)["rows"][0][0]
+        project.recipe(clean={"steps": [{"python": {"function": "firsts:edit", "args": args}}]})
+        return trained_on(project.run().release)[0]
+
+    assert first_of({"one": 1, "two": 2}) == "one"
+    assert first_of({"two": 2, "one": 1}) == "two"
+
+
+def test_gc_spares_the_work_behind_a_damaged_receipt(project, texts):
+    project.recipe(dedup={"exact": True})
+    release = project.run().release
+    next(project.root.glob("_store/receipts/decompress/*")).write_bytes(b"")
+    cli("gc", "--root", project.root, "--grace", 0)
+    again = project.run(set=["decompress.max_bad_rows=0.4"])
+    assert (again.release, again.built) == (release, {"decompress": 1})
+
+
 def test_keeping_less_frees_files_though_nothing_is_built(project, texts):
     project.run(set=["keep=[preprocess]"])
     assert len(stored(project.root, "preprocess", "tokens.bin")) == 7
@@ -110,14 +147,18 @@ def test_keeping_less_frees_files_though_nothing_is_built(project, texts):
 
 def test_a_task_reads_only_the_page_with_its_chunk(project, texts, reads, monkeypatch):
     monkeypatch.setattr(chunks, "PAGE", 2)
+    keeper = start(
+        open_store(project.root), load_recipe(project.file, ["keep=[decompress]"], "keeper"), Request(), QUIET
+    )
     with started(project) as first:
         first.hand_on(0)
     reads.clear()
     with Run(first.store, first.ticket, QUIET, position=0) as run:
         build_batch(run, run.phases[0], [5])
         assert run.builder.built == {"decompress": 1, "preprocess": 1}
-    plan = first.plan.id
-    assert {Path(path).name for path in reads if "/plans/" in path} == {f"{plan}.json", f"{plan}.2.json"}
+    expected = {f"{plan.id}{page}.json" for plan in (first.plan, keeper.plan) for page in ("", ".2")}
+    assert {Path(path).name for path in reads if "/plans/" in path} == expected
+    assert len(stored(project.root, "decompress", "docs*")) == 1, "the other recipe keeps it"
     assert trained_on(project.run().release) == texts
 
 

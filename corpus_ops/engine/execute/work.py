@@ -4,19 +4,23 @@ The engine hashes exactly those two into the unit's key, so a stage must read no
 write the same bytes whatever `workers` and `memory` are. It sees no scheme, no store path and no clock.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Annotated, Any, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from corpus_ops.engine.store.receipts import Counts, File
 from corpus_ops.settings import Stable
 
 # An input of at most these bytes is read in one call, however it is opened. A stream would cost more than the bytes.
 SMALL_FILE = 1 << 16
+
+# For a param that holds the user's own mappings. A key sorts a mapping, but hashes this one in the order written.
+InOrder = Annotated[dict[str, Any], PlainSerializer(lambda value: json.dumps(value))]
 
 
 class Params(Stable):

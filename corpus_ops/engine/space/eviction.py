@@ -4,22 +4,52 @@ Recipes share units, so the last plan of every recipe in the store is asked. The
 change still has nothing to build.
 """
 
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
+from corpus_ops.engine.chunks import DamagedPlanError, SavedChunks
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.needs import Needs
 from corpus_ops.engine.nodes import CHUNKS
-from corpus_ops.engine.plan import last_plan_id, recipes_in_store
+from corpus_ops.engine.plan import Plan, last_plan_id, recipes_in_store
 from corpus_ops.engine.store.receipts import File
 
 
-class _OtherPlan(NamedTuple):
-    """The last plan of a recipe that shares source files with ours."""
+class _OtherPlan:
+    """The last plan of another recipe. Its chunks are read only as far as they may be ours too."""
 
-    needs: Needs
-    numbers: dict[str, list[int]]  # its chunks, by the identity of a shared file
+    def __init__(self, ours: Graph, plan: Plan) -> None:
+        assert isinstance(plan.chunks, SavedChunks)
+        self._ours = ours
+        self._chunks = plan.chunks
+        # This graph may use that recipe's snapshots, but takes none of its stages to be finished.
+        self._needs = Needs(Graph(ours.store, plan, finished=()))
+
+    def holds(self, unit: Unit) -> bool:
+        """Whether it has a unit with the key of this one of ours, and keeps its bulky files or has yet to read them."""
+        key = self._ours.key(unit)
+        # A plan that is damaged holds nothing: its next run builds again whatever it lacks.
+        with suppress(DamagedPlanError):
+            for candidate in self._candidates(unit):
+                if self._needs.graph.key(candidate) == key and _is_held(self._needs, candidate):
+                    return True
+        return False
+
+    def _candidates(self, unit: Unit) -> list[Unit]:
+        axis = self._ours.nodes[unit.stage].over
+        theirs = self._needs.graph
+        if unit.stage not in theirs.nodes or theirs.nodes[unit.stage].over.name != axis.name:
+            return []
+        if axis is CHUNKS:
+            identity = self._ours.plan.chunks[unit.number].file.identity
+            return [Unit(unit.stage, number) for number in self._chunks.numbers_of(identity)]
+        if not self._shares_files:
+            return []
+        return theirs.units(unit.stage) or []
+
+    @cached_property
+    def _shares_files(self) -> bool:
+        return any(self._chunks.numbers_of(chunk.file.identity) for chunk in self._ours.plan.chunks)
 
 
 class Evictor:
@@ -54,26 +84,9 @@ class Evictor:
             self._gone[receipt.key] = receipt.attempt
         if not files or _is_held(self._needs, unit):
             return []
-        for other in self._other_plans:
-            if any(_is_held(other.needs, same) for same in self._same_units(unit, other)):
-                return []
+        if any(other.holds(unit) for other in self._other_plans):
+            return []
         return files
-
-    def _same_units(self, unit: Unit, other: _OtherPlan) -> Iterator[Unit]:
-        """The units of another plan that have this unit's key."""
-        axis = self._graph.nodes[unit.stage].over
-        theirs = other.needs.graph
-        if unit.stage not in theirs.nodes or theirs.nodes[unit.stage].over.name != axis.name:
-            return
-        if axis is CHUNKS:
-            identity = self._graph.plan.chunks[unit.number].file.identity
-            candidates = [Unit(unit.stage, number) for number in other.numbers.get(identity, ())]
-        else:
-            candidates = theirs.units(unit.stage) or []
-        key = self._graph.key(unit)
-        for candidate in candidates:
-            if theirs.key(candidate) == key:
-                yield candidate
 
     @cached_property
     def _other_plans(self) -> list[_OtherPlan]:
@@ -82,19 +95,8 @@ class Evictor:
         found = []
         for name in recipes_in_store(store):
             last = last_plan_id(store, name)
-            if not last or last.plan == own.id:
-                continue
-            plan = own.find(store, name, last.plan)
-            if not plan:
-                continue
-            own_files = {chunk.file.identity for chunk in own.chunks}
-            numbers: dict[str, list[int]] = {}
-            for number, chunk in enumerate(plan.chunks):
-                if chunk.file.identity in own_files and not chunk.skipped:
-                    numbers.setdefault(chunk.file.identity, []).append(number)
-            if numbers:
-                # This graph may use that recipe's snapshots, but takes none of its stages to be finished.
-                found.append(_OtherPlan(Needs(Graph(store, plan, finished=())), numbers))
+            if last and last.plan != own.id and (plan := own.open(store, name, last.plan)):
+                found.append(_OtherPlan(self._graph, plan))
         return found
 
 

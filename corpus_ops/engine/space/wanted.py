@@ -3,9 +3,11 @@
 from collections import defaultdict
 
 from corpus_ops.engine.graph import Graph
+from corpus_ops.engine.inventory import saved_inventory
 from corpus_ops.engine.plan import Plan, last_plan_id
 from corpus_ops.engine.store import Store
 from corpus_ops.engine.store.activity import activities
+from corpus_ops.engine.store.receipts import load_receipt
 from corpus_ops.engine.store.releases import history
 from corpus_ops.errors import CorpusError
 
@@ -62,3 +64,10 @@ class WantedWork:
                 self.keys[order.key].add(name)
             if receipt := graph.receipt(unit):
                 self.attempts[receipt.key] = receipt.attempt
+        # A damaged receipt hides the keys of all units after it, but the inventory still has them.
+        if inventory := saved_inventory(self._store, graph.plan):
+            for stage, _, standing in inventory.units():
+                if standing.is_built and name not in self.keys[standing.key]:
+                    self.keys[standing.key].add(name)
+                    if receipt := load_receipt(self._store, stage, standing.key):
+                        self.attempts[receipt.key] = receipt.attempt

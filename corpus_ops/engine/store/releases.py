@@ -26,9 +26,8 @@ class Published(records.Record):
     planned: float
     promoted_by: str | None = None
     warnings: list[records.Notice] = []
-    brief: dict[str, Any] | None = (
-        None  # A manifest may have 30 MB, and the Corpora page lists every release.
-    )
+    # A manifest may have 30 MB, and the Corpora page lists every release.
+    brief: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from corpus_ops.documents.planning import Planning
-from corpus_ops.engine.execute.work import Params
+from corpus_ops.engine.execute.work import InOrder, Params
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import Link, Node
 from corpus_ops.engine.plan import Plan
@@ -37,7 +37,7 @@ class Use(NamedTuple):
 class PinnedStep(Params):
     """A step's files count by their content, as inputs, so no path is in the key."""
 
-    settings: dict[str, Any]
+    settings: InOrder
     step: Step = Field(exclude=True)
     files: dict[str, File] = Field(exclude=True)
     in_place: dict[str, str] = Field(exclude=True)  # paths that a user's function opens for itself

@@ -224,7 +224,8 @@ def _read_span(
         end = start
         for frame in frames.read_frames(file, docs.size - start):
             payload = frames.unpack(frame)
-            if 0 < start == end and _hash_at(payload, 0) >= wanted.start:
+            is_first_after_seek = start > 0 and end == start
+            if is_first_after_seek and _hash_at(payload, 0) >= wanted.start:
                 raise DamagedError(f"{index.location} is damaged")
             yield payload, len(frame)
             end += len(frame)

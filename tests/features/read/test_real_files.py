@@ -65,7 +65,7 @@ def test_a_bad_file_fails_by_name_and_cause(build, case):
     error, root = build(False, case.max_row_size, case.max_bad_rows)
     assert "nothing is published" in str(error)
     status = status_of(open_store(root), RecipePlan, "corpus")
-    chunks, source = status.graph.plan.chunks, f"s{BAD.index(case)}"
+    chunks, source = status.plan.chunks, f"s{BAD.index(case)}"
     (message,) = [r.message for unit, r in status.active.items() if chunks[unit.number].source == source]
     for word in (case.name, *case.words):
         assert word in message

@@ -11,7 +11,7 @@ from corpus_ops.documents.assembly import Assembly
 from corpus_ops.documents.docs import Docs
 from corpus_ops.documents.planning import Planning
 from corpus_ops.documents.sides import ColumnKind
-from corpus_ops.engine.execute.work import Params, Work
+from corpus_ops.engine.execute.work import InOrder, Params, Work
 from corpus_ops.engine.graph import Graph
 from corpus_ops.engine.nodes import Link, Node
 from corpus_ops.engine.plan import Plan
@@ -132,7 +132,7 @@ class Annotator(Settings):
 class ScoreParams(Params):
     """An annotator's files count by their content, as inputs, so no path is in the key."""
 
-    settings: dict[str, Any]
+    settings: InOrder
     files: tuple[str, ...] = ()  # the names of the inputs under FILES
     name: str = Field(exclude=True)
     annotator: "Scoring" = Field(exclude=True)
