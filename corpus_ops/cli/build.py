@@ -15,6 +15,7 @@ from corpus_ops.notation import count_of, show_ranges, show_size, some
 
 if TYPE_CHECKING:
     from corpus_ops.engine.execute.observer import Observer
+    from corpus_ops.engine.plan import Plan
     from corpus_ops.engine.store import Store
     from corpus_ops.recipe.loading import RecipeFile
     from corpus_ops.runs.request import Request
@@ -138,6 +139,14 @@ def _observer() -> "AbstractContextManager[Observer]":
     return nullcontext(Observer(note))
 
 
+def _is_latest(store: "Store", plan: "Plan") -> bool:
+    from corpus_ops.engine.store.releases import has_manifest, history, latest_id
+
+    latest = latest_id(store, plan.name) or ""
+    published = history(store, plan.name).get(latest)
+    return published is not None and published.plan == plan.id and has_manifest(store, plan.name, latest)
+
+
 def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: bool, local: bool) -> None:
     """Show what a run would build and why, and stop if the disk is too small for that."""
     from corpus_ops.engine.execute.observer import Observer
@@ -181,6 +190,8 @@ def _dry_run(store: "Store", loaded: "RecipeFile", request: "Request", as_json: 
                 if numbers and graph.nodes[stage].over.name == "chunk":
                     labels = f"{numbered('chunk', numbers)}: {labels}"
                 show(f"  {stage:<{width}}  {reason}" + (f" ({labels})" if labels else ""))
+        if not outlook.builds and not _is_latest(store, plan):
+            show("The latest release is gone or is another plan's, so the run would publish this one.")
         show(
             f"Download: {show_size(outlook.download)}. "
             f"Disk: about {show_size(outlook.disk)}, of {show_size(free)} free."

@@ -130,15 +130,20 @@ def gc(
 
 def _report(store: "Store", name: str) -> dict[str, Any]:
     """One recipe's status, as `--json` prints it."""
+    from corpus_ops.engine.chunks import DamagedPlanError
     from corpus_ops.engine.execute.observer import Observer
     from corpus_ops.engine.status import STATES, status_of
     from corpus_ops.engine.store.records import timestamp
     from corpus_ops.recipe.plan import RecipePlan
 
-    with Observer(note).busy(f"looking for what is built of {name}"):
-        found = status_of(store, RecipePlan, name)
+    unplanned: dict[str, Any] = {"recipe": name, "planned": None, "release": None, "stages": {}}
+    try:
+        with Observer(note).busy(f"looking for what is built of {name}"):
+            found = status_of(store, RecipePlan, name)
+    except DamagedPlanError as error:
+        return {**unplanned, "error": str(error)}
     if not found:
-        return {"recipe": name, "planned": None, "release": None, "stages": {}}
+        return unplanned
     return {
         "recipe": name,
         "planned": timestamp(found.planned),
@@ -180,7 +185,7 @@ def _stage_state(states: dict[str, list[int]] | None, unit: str) -> str:
 def _lines(report: dict[str, Any]) -> str:
     """One recipe's status as text."""
     if not report["planned"]:
-        return f"{report['recipe']}: not run in this store yet"
+        return f"{report['recipe']}: {report.get('error', 'not run in this store yet')}"
     size = show_size(report["stored"])
     lines = [
         f"{report['recipe']}: {count_of(report['chunks'], 'chunk')}, planned {report['planned']}, {size} stored"

@@ -41,7 +41,7 @@ class Chunk:
 
 
 class DamagedPlanError(CorpusError):
-    """A page of a saved plan's chunks is damaged or gone."""
+    """A saved plan, or a page of its chunks, is damaged or gone."""
 
 
 class SavedChunks(Sequence[Chunk]):

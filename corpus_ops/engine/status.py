@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from corpus_ops.engine.chunks import DamagedPlanError
 from corpus_ops.engine.graph import Graph, Unit
 from corpus_ops.engine.inventory import Inventory, current_inventory, saved_inventory
 from corpus_ops.engine.nodes import CHUNKS
@@ -13,7 +14,7 @@ from corpus_ops.engine.plan import Plan, last_plan_id
 from corpus_ops.engine.store import Store
 from corpus_ops.engine.store.activity import Activity, activities
 from corpus_ops.engine.store.records import Notice
-from corpus_ops.engine.store.releases import history, latest_id
+from corpus_ops.engine.store.releases import has_manifest, history, latest_id
 
 # A stale unit was built for the latest release, but not for this plan. A missing one was never built.
 State = Literal["done", "running", "failed", "stale", "missing"]
@@ -77,7 +78,7 @@ def status_of(store: Store, kind: type[Plan], name: str) -> Status | None:
         return None
     plan = kind.open(store, name, last.plan)
     if not plan:
-        return None
+        raise DamagedPlanError(f"the last plan of {name} is damaged or gone. Run {name} again.")
     posted = activities(store, name)
     inventory = current_inventory(store, plan, saved_inventory(store, plan))
     return assess(store, plan, inventory, last.planned, posted)
@@ -90,6 +91,8 @@ def assess(store: Store, plan: Plan, inventory: Inventory, planned: float, poste
     is written, so in that order a unit that has just ended never looks missing.
     """
     latest = latest_id(store, plan.name)
+    if latest and not has_manifest(store, plan.name, latest):
+        latest = None
     published = history(store, plan.name).get(latest or "")
     active = _active(inventory, posted)
     nodes = plan.pipeline.nodes

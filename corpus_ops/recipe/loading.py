@@ -65,6 +65,8 @@ def find_recipe(reference: str | os.PathLike[str]) -> Path:
         return known[composed(reference)]
     path = _expanded(reference).absolute()
     if not path.is_file():
+        if os.path.isfile(f"{path}.yaml"):  # noqa: PTH113 - Path.is_file raises for a name that is too long
+            raise RecipeError(f"no recipe {str(reference)!r}. For the file, write {reference}.yaml.")
         raise RecipeError(
             f"no recipe {str(reference)!r}. Give a YAML file's path, or one of: {', '.join(known)}."
         )

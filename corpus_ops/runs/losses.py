@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from corpus_ops.engine.graph import Graph
+from corpus_ops.engine.store import paths
 from corpus_ops.engine.store.receipts import Receipt
-from corpus_ops.engine.store.releases import history, latest_release
+from corpus_ops.engine.store.releases import find_release, history, latest_id
 from corpus_ops.errors import DataError, RecipeError
 from corpus_ops.notation import count_of, some
 from corpus_ops.recipe.plan import RecipePlan
@@ -68,14 +69,14 @@ def _check_archives(source: str, receipts: dict[str, Receipt]) -> None:
 
 
 def _last_sources(graph: Graph, plan: RecipePlan, planned: float) -> dict[str, dict[str, Any]]:
-    """What the latest release says of each source. A release from a later plan is no measure for this one."""
-    last = latest_release(graph.store, plan.name)
-    if last is None:
-        return {}
-    published = history(graph.store, plan.name).get(last.manifest["id"])
-    if published and published.planned > planned:
-        return {}
-    return dict(last.manifest["sources"])
+    """What the newest release that can be read says of each source. One of a later plan is no measure for this run."""
+    published = history(graph.store, plan.name)
+    for release in filter(None, [latest_id(graph.store, plan.name), *published]):
+        if release in published and published[release].planned > planned:
+            break
+        if last := find_release(graph.store, paths.release_folder(plan.name, release)):
+            return dict(last.manifest["sources"])
+    return {}
 
 
 def _check_rows(

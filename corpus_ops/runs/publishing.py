@@ -123,6 +123,7 @@ def _promote(run: Run, release: Release, warnings: list[Notice]) -> Publication:
         planned=ticket.planned,
         promoted_by=ticket.token,
         warnings=warnings,
+        holds_out=bool(moves.held_out(release.manifest)),
         brief=brief(release.manifest),
     )
     promoted = publish.promote(run.store, ticket.recipe, release.manifest["id"], record)

@@ -76,6 +76,7 @@ def test_a_run_with_no_change_reads_no_receipt_and_no_snapshot(project, texts, r
     again = project.run()
     assert (again.release, again.built) == (first.release, {})
     assert [path for path in reads if "/receipts/" in path or "/snapshots/" in path] == []
+    assert "would publish" not in project.cli("--dry-run").stdout
     assert "reused: decompress 7, preprocess 7, merge 1" in project.cli().stdout
 
 
@@ -86,6 +87,9 @@ def test_a_run_with_no_change_still_repairs_what_is_lost(project, texts):
     assert project.run().release == str(release)
     assert digests(release) == recorded
     shutil.rmtree(release)
+    status = json.loads(cli("status", "corpus", "--root", project.root, "--json").stdout)
+    assert (status["release"], status["current"]) == (None, False)
+    assert "the run would publish this one" in project.cli("--dry-run").stdout
     project.run()
     assert digests(release) == recorded
     flip_a_bit(project.root / "corpus/state/inventory.json.zst")
@@ -177,5 +181,7 @@ def test_the_pages_of_a_plan_stay_and_go_together(project, texts, monkeypatch):
     store = open_store(project.root)
     with pytest.raises(CorpusError, match=rf"{plan}\.2\.json is damaged or gone\. Start a new run"):
         RecipePlan.open(store, "corpus", plan).chunks[4]
+    flip_a_bit(project.root / f"corpus/plans/{plan}.json")
+    assert "the last plan of corpus is damaged" in cli("status", "--root", project.root).stdout
     project.run()
     assert RecipePlan.open(store, "corpus", plan).chunks[4].name == "web/4.jsonl"

@@ -30,6 +30,15 @@ def test_a_cut_file_stops_the_run_whatever_the_others_gain(project):
     assert project.run().release == accepted.release
 
 
+def test_a_lost_latest_json_does_not_hide_a_loss(project):
+    write(project, a=10, b=200)
+    project.run()
+    (project.root / "corpus/latest.json").unlink()
+    write(project, a=8, b=200)
+    with pytest.raises(DataError, match="has 8 rows where the last release had 10"):
+        project.run()
+
+
 def test_files_that_are_all_written_anew_count_together(project):
     write(project, a=10, b=30)
     project.run()

@@ -26,6 +26,7 @@ class Published(records.Record):
     planned: float
     promoted_by: str | None = None
     warnings: list[records.Notice] = []
+    holds_out: bool = False  # whether the release has held-out documents, in case its manifest is lost
     # A manifest may have 30 MB, and the Corpora page lists every release.
     brief: dict[str, Any] | None = None
 
@@ -142,6 +143,11 @@ def history(store: Store, recipe: str) -> dict[str, Published]:
         if record := records.load(store, f"{folder}/{name}", Published):
             found.append((name.removesuffix(".json"), record))
     return dict(sorted(found, key=lambda item: (item[1].planned, item[0]), reverse=True))
+
+
+def has_manifest(store: Store, recipe: str, release: str) -> bool:
+    """Whether the release has a manifest, which is written last and removed first."""
+    return store.size(manifest_path(paths.release_folder(recipe, release))) is not None
 
 
 def release_ids(store: Store, recipe: str) -> list[str]:

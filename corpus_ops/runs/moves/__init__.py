@@ -12,10 +12,17 @@ import math
 from collections.abc import Mapping
 
 from corpus_ops.documents.splits import held_out_of
-from corpus_ops.engine.store import Store
+from corpus_ops.engine.store import Store, paths
 from corpus_ops.engine.store.digests import is_intact
 from corpus_ops.engine.store.receipts import File
-from corpus_ops.engine.store.releases import Manifest, Release, latest_release
+from corpus_ops.engine.store.releases import (
+    Manifest,
+    Release,
+    find_release,
+    history,
+    latest_id,
+    manifest_path,
+)
 from corpus_ops.errors import DataError
 from corpus_ops.notation import show_share
 from corpus_ops.recipe.plan import RecipePlan
@@ -32,8 +39,8 @@ def check(
     """
     if plan.is_sample or limit >= 1:
         return []
-    last = latest_release(store, plan.name)
-    if not last or last.manifest["id"] == manifest["id"] or not _held_out(last.manifest):
+    last = _last_release(store, plan.name, manifest)
+    if not last or not held_out(last.manifest):
         return []
     origins = {split: files[_origins(split)] for split in manifest["splits"]}
     lost = [file for file in origins.values() if not is_intact(store, file)]
@@ -43,13 +50,31 @@ def check(
     return lost
 
 
+def _last_release(store: Store, recipe: str, manifest: Manifest) -> Release | None:
+    """The release to compare with, if there is one. The recipe's history stands in for a lost latest.json."""
+    published = history(store, recipe)
+    last_id = latest_id(store, recipe) or next(iter(published), None)
+    if not last_id or last_id == manifest["id"]:
+        return None
+    folder = paths.release_folder(recipe, last_id)
+    last = find_release(store, folder)
+    is_known_to_hold_out = last_id in published and published[last_id].holds_out
+    if not last and (is_known_to_hold_out or held_out(manifest)):
+        raise _cannot_tell(f"{store.root}/{manifest_path(folder)}")
+    return last
+
+
+def _cannot_tell(place: str) -> DataError:
+    return DataError(
+        f"{place} is missing or damaged, so there is no telling whether held-out documents have changed their "
+        f"split. Restore the file, or {_ACCEPT.format(1)}."
+    )
+
+
 def _check_provenance(last: Release) -> None:
-    for name in ["provenance/index.json", *map(_origins, _held_out(last.manifest))]:
+    for name in ["provenance/index.json", *map(_origins, held_out(last.manifest))]:
         if not is_intact(last.store, last.file(name)):
-            raise DataError(
-                f"{last.location}/{name} is missing or damaged, so there is no telling whether held-out "
-                f"documents have changed their split. Restore the file, or {_ACCEPT.format(1)}."
-            )
+            raise _cannot_tell(f"{last.location}/{name}")
 
 
 def _compare(
@@ -64,14 +89,14 @@ def _compare(
     from corpus_ops.runs.moves.causes import explain, explain_draw
     from corpus_ops.runs.moves.counting import count_moves
 
-    moves = count_moves(last, _held_out(last.manifest), manifest, plan.chunks, origins, memory)
+    moves = count_moves(last, held_out(last.manifest), manifest, plan.chunks, origins, memory)
     moved = moves.by_splits.total()
     if not moved or moved / moves.compared <= limit:
-        held_out = moves.compared + moves.not_compared
+        total = moves.compared + moves.not_compared
         draw = explain_draw(last.manifest, manifest)
-        if draw and (moved + moves.not_compared) / held_out > limit:
+        if draw and (moved + moves.not_compared) / total > limit:
             lines = [
-                f"{moves.not_compared:,} of {held_out:,} held-out documents of the last release are in files that "
+                f"{moves.not_compared:,} of {total:,} held-out documents of the last release are in files that "
                 "have changed, and would be drawn anew. Nothing is published, and finished work is kept.",
                 *draw,
                 f"To accept the move, {_ACCEPT.format(1)}.",
@@ -91,7 +116,7 @@ def _compare(
     raise DataError("\n".join(lines))
 
 
-def _held_out(manifest: Manifest) -> list[str]:
+def held_out(manifest: Manifest) -> list[str]:
     """The held-out splits that have documents."""
     splits = manifest["splits"]
     return [split for split in held_out_of(manifest) if splits[split]["documents"]]

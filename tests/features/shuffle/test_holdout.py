@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -229,3 +230,15 @@ def test_damaged_origins_are_rebuilt_or_reported(project, build):
     with pytest.raises(DataError, match=r"validation\.origins is missing or damaged.*max_moved=1"):
         build(shuffle={"holdout": TENTH, "seed": 1})
     assert len(releases(project.root, "corpus")) == 1
+
+
+@pytest.mark.parametrize("shuffle", [{"holdout": TENTH, "holdout_seed": 1}, {}])
+def test_the_guard_holds_when_the_last_release_is_lost(project, build, shuffle):
+    first = build(shuffle={"holdout": TENTH}).release
+    (project.root / "corpus/latest.json").unlink()
+    with pytest.raises(DataError, match="would change their split"):
+        build(shuffle=shuffle)
+    shutil.rmtree(first)
+    with pytest.raises(DataError, match=r"manifest\.json is missing or damaged.*max_moved=1"):
+        build(shuffle=shuffle)
+    assert build(shuffle={"holdout": TENTH}).release == first
