@@ -184,7 +184,9 @@ class Run:
     def tally(self) -> UnitCounts:
         """How many units this run built and reused. The receipts tell, so it covers the work of all tasks."""
         tally = UnitCounts(Counter(), Counter())
-        if self.ticket.is_unchanged and (inventory := sealed_inventory(self.store, self.plan)):
+        inventory = sealed_inventory(self.store, self.plan) if self.ticket.is_unchanged else None
+        # Even a run with no change builds units if the release needs repair.
+        if inventory and all(each.finished < self.ticket.planned for _, _, each in inventory.units()):
             for stage in self.plan.pipeline.stages:
                 if standings := inventory.stages[stage]:
                     tally.reused[stage] = len(standings)

@@ -1,5 +1,6 @@
 """What a corpus of many files costs, counted in requests and in files opened."""
 
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -256,3 +257,14 @@ def test_tiny_files_that_a_shuffle_reads_again_are_built_together_and_quietly(pr
     assert done.stderr.count(".jsonl: ") == 2  # the changed file's own units
     for stage in ("decompress", "scatter"):
         assert len({receipt["attempt"] for receipt in receipts(project.root, stage)}) <= 5
+
+
+def test_restoring_many_tiny_files_does_not_print_a_line_for_each(project):
+    texts = write_files(project, 70)
+    release = project.run().release
+    shutil.rmtree(release)
+    shutil.rmtree(project.root / "_store/units")
+    done = project.cli()
+    assert "built: decompress 70, preprocess 70" in done.stdout
+    assert done.stderr.count(".jsonl: ") <= 100
+    assert trained_on(release) == texts

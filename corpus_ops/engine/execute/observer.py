@@ -13,6 +13,7 @@ _PATIENCE = 1.0  # seconds before the first line about a step or a phase
 _UNIT_PATIENCE = 2.0  # seconds before the first line about a unit
 _TELLING = 50  # The time left is shown once one in this many units is done.
 _FEW = 64  # In a phase with more units, one that takes under a second gets no line of its own.
+_MOST_QUICK_LINES = 100  # in any one phase
 _PHASE = ""  # stands for the phase among the titles of units
 
 
@@ -29,6 +30,7 @@ class Observer:
         self._stages = ""
         self._started = 0.0
         self._count = 0  # its units
+        self._quick_units = 0  # those that have ended within a second
         self._sizes: dict[int, int] = {}  # the weights of the units that are not done, by number
         self._total = 0  # the weight of all its units
         self._left = 0
@@ -67,6 +69,7 @@ class Observer:
         self._name = name
         self._started = time.monotonic()
         self._count = len(sizes)
+        self._quick_units = 0
         self._sizes = dict(sizes)
         self._total = sum(sizes.values())
         self._left = self._total
@@ -101,8 +104,14 @@ class Observer:
     def ended(self, title: str, receipt: Receipt | None) -> None:
         """An attempt is over. Without a receipt, it failed."""
         self._due.pop(title, None)
-        if receipt and (receipt.seconds >= 1 or self._count <= _FEW):
-            self.say(f"{title}: {summary(receipt)}")
+        if not receipt:
+            return
+        if receipt.seconds < 1:
+            # A phase of one unit may have to restore the lost inputs of thousands.
+            self._quick_units += 1
+            if self._count > _FEW or self._quick_units > _MOST_QUICK_LINES:
+                return
+        self.say(f"{title}: {summary(receipt)}")
 
     def _is_due(self, title: str) -> bool:
         now = time.monotonic()
