@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -69,10 +70,16 @@ def begin(project):
     """Starts `corpus-ops run` on the project, and does not wait for it."""
     started = []
 
+    def heed_signals():
+        """The tests may run under nohup or in the background, where these signals are ignored."""
+        for number in (signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+
     def start(*arguments, env=None):
         words = [*COMMAND, "run", str(project.file), "--root", str(project.root), "--json", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(words, text=True, env={**os.environ, **(env or {})}, **pipes))
+        variables = {**os.environ, **(env or {})}
+        started.append(subprocess.Popen(words, text=True, env=variables, preexec_fn=heed_signals, **pipes))
         return started[-1]
 
     yield start
