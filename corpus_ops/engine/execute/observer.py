@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from corpus_ops.engine.execute.repeating import repeating
 from corpus_ops.engine.store.receipts import Receipt
 from corpus_ops.notation import count_of, printable, show_duration, show_size
 
@@ -46,22 +47,13 @@ class Observer:
     @contextmanager
     def busy(self, doing: str) -> Iterator[None]:
         """Wrap a step that cannot report its progress. If the step takes long, `doing` is shown."""
-        over = threading.Event()
         started = time.monotonic()
 
         def tell() -> None:
-            pause = _PATIENCE
-            while not over.wait(pause):
-                self.say(f"{doing} ({show_duration(time.monotonic() - started)})")
-                pause = _LINE_EVERY
+            self.say(f"{doing} ({show_duration(time.monotonic() - started)})")
 
-        thread = threading.Thread(target=tell, daemon=True)
-        thread.start()
-        try:
+        with repeating(tell, first=_PATIENCE, every=_LINE_EVERY):
             yield
-        finally:
-            over.set()
-            thread.join()
 
     def phase(self, name: str, sizes: Mapping[int, int], stages: Sequence[str]) -> None:
         """A phase starts. `sizes` has each unit's weight, for the time left."""

@@ -153,7 +153,7 @@ def has_manifest(store: Store, recipe: str, release: str) -> bool:
 def release_ids(store: Store, recipe: str) -> list[str]:
     """The ids of the recipe's finished releases."""
     folder = f"{recipe}/releases".lstrip("/")
-    return [name for name in store.names(folder) if store.size(manifest_path(f"{folder}/{name}")) is not None]
+    return [name for name in store.names(folder) if has_manifest(store, recipe, name)]
 
 
 def pin_path(recipe: str, release: str) -> str:

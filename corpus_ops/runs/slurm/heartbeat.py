@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from corpus_ops.engine.execute import owner
+from corpus_ops.engine.execute.repeating import repeating
 from corpus_ops.engine.store import Store, activity
 from corpus_ops.engine.store.activity import Activity
 from corpus_ops.errors import CorpusError
@@ -48,21 +49,16 @@ class Heartbeat:
                 f"the same command is already running {self._recipe} on Slurm. To follow it, use `corpus-ops "
                 f"status {self._recipe}`. If it has just died on another machine, try again in three minutes."
             )
-        over = threading.Event()
 
-        def keep_beating() -> None:
-            while not over.wait(_EVERY):
-                with self._lock:
-                    self._write()
+        def beat() -> None:
+            with self._lock:
+                self._write()
 
         self._write()
-        thread = threading.Thread(target=keep_beating, daemon=True)
-        thread.start()
         try:
-            yield
+            with repeating(beat, first=_EVERY, every=_EVERY):
+                yield
         finally:
-            over.set()
-            thread.join()
             activity.clear(self._store, self._recipe, self._name)
 
     def _write(self) -> None:
